@@ -1,0 +1,1 @@
+"""A streaming classifier: predicts each record, then learns from its label."""

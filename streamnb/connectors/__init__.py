@@ -1,0 +1,1 @@
+"""Sources and sinks: standard streams, files and Kafka."""

@@ -1,0 +1,1 @@
+"""What every layer shares: compiled kernels, their state, the batch of cells, limits and errors."""

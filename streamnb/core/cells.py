@@ -1,0 +1,118 @@
+"""Typing each cell, whatever format it came from.
+
+A typed value is one double: a finite number is itself, text is a NaN that carries 51 bits of its hash, and a
+missing cell is the plain NaN. Two cells are equal when their bits are.
+"""
+
+import math
+
+import numpy as np
+
+from streamnb.core.batch import NUMBER, Batch
+from streamnb.core.hashing import hash_text
+from streamnb.core.intrinsics import bits_to_double, double_to_bits, strtod
+from streamnb.core.kernel import inner, kernel
+from streamnb.core.state import Bytes
+
+MISSING_BITS = 0x7FF8 << 48
+_HASH_MASK = (1 << 51) - 1
+_EXACT_INTEGERS = 1 << 53
+_EXACT_POWERS = np.array([10.0**power for power in range(23)])
+
+_SPACE, _PLUS, _MINUS, _POINT, _ZERO, _LOWER_E = b" +-.0e"
+_TRUE, _FALSE, _NAN, _INF, _INFINITY = (
+    int.from_bytes(word, "big") for word in (b"true", b"false", b"nan", b"inf", b"infinity")
+)
+
+
+@inner
+def is_missing(value: float) -> bool:
+    return double_to_bits(value) == MISSING_BITS
+
+
+@inner
+def is_number(value: float) -> bool:
+    return value == value
+
+
+@inner
+def _text_value(digest: int) -> float:
+    return bits_to_double(MISSING_BITS | (digest & _HASH_MASK) | 1)
+
+
+@inner
+def _word_value(text: Bytes, start: int, end: int) -> float:
+    """Text that is no number. Booleans and non-finite numbers are spelled in any letter case."""
+    first = start + (text[start] == _MINUS or text[start] == _PLUS)
+    if 3 <= end - first <= 8:
+        word = 0
+        for position in range(first, end):
+            word = (word << 8) | text[position] | 0x20
+        if word in (_NAN, _INF, _INFINITY):
+            return bits_to_double(MISSING_BITS)
+        if first == start and word in (_TRUE, _FALSE):
+            return _text_value(word << 1)
+    return _text_value(hash_text(text, start, end))
+
+
+@inner
+def _parse(text: Bytes, start: int, end: int, digits_buffer: Bytes) -> float:
+    negative = text[start] == _MINUS
+    position = start + (negative or text[start] == _PLUS)
+    mantissa, digits, point = 0, 0, -1
+    while position < end:
+        digit = text[np.uint64(position)] - _ZERO
+        if 0 <= digit <= 9:
+            mantissa = mantissa * 10 + digit
+            digits += 1
+        elif digit == _POINT - _ZERO and point < 0:
+            point = digits
+        else:
+            break
+        position += 1
+    whole = point < 0 and position == end
+    exponent = 0
+    if digits and position + 1 < end and text[position] | 0x20 == _LOWER_E:
+        sign = -1 if text[position + 1] == _MINUS else 1
+        first = position + 1 + (sign < 0 or text[position + 1] == _PLUS)
+        scan = first
+        while scan < end and _ZERO <= text[scan] <= _ZERO + 9:
+            exponent = min(exponent * 10 + text[scan] - _ZERO, 99_999)
+            scan += 1
+        exponent *= sign
+        position = scan if scan > first else position
+    exact = digits <= 18 and mantissa <= _EXACT_INTEGERS
+    # A whole number too long for a double is an id: rounding would merge it with its neighbours.
+    if digits == 0 or position < end or (whole and not exact) or end - start >= len(digits_buffer):
+        return _word_value(text, start, end)
+    exponent -= digits - point if point >= 0 else 0
+    if exact and -22 <= exponent <= 22:
+        number = mantissa / _EXACT_POWERS[-exponent] if exponent <= 0 else mantissa * _EXACT_POWERS[exponent]
+        return -number if negative else number  # type: ignore[no-any-return]
+    for position in range(start, end):
+        digits_buffer[position - start] = text[position]
+    digits_buffer[end - start] = 0
+    number = strtod(digits_buffer.ctypes.data)
+    return number if math.isfinite(number) else bits_to_double(MISSING_BITS)
+
+
+@kernel
+def type_cells(batch: Batch) -> None:
+    """Trim each cell and fill in `batch.value`. Doing it twice changes nothing."""
+    text = batch.text
+    for cell in range(batch.offsets[batch.rows]):
+        value = bits_to_double(MISSING_BITS)
+        if batch.kind[cell] == NUMBER:
+            if math.isfinite(batch.value[cell]):
+                value = batch.value[cell]
+        else:
+            start, end = np.int64(batch.start[cell]), np.int64(batch.end[cell])
+            while start < end and text[start] <= _SPACE:
+                start += 1
+            while start < end and text[end - 1] <= _SPACE:
+                end -= 1
+            batch.start[cell], batch.end[cell] = start, end
+            if start < end:
+                value = _parse(text, start, end, batch.digits)  # type: ignore[arg-type]
+        # Minus zero has bits of its own.
+        batch.value[cell] = 0.0 if value == 0.0 else value

@@ -1,0 +1,10 @@
+"""The stated limits. The table in docs/input-output.md lists them for users."""
+
+RECORD_BYTES = 16 << 20
+NESTING = 32
+COLUMNS = 10_000
+CLASSES = 1_024
+# Further values of a column teach through hashed keys. One more code stands for a missing cell.
+VALUES_PER_COLUMN = 255
+KEYS_PER_ROW = 4_096
+PENDING_ROWS = 500_000

@@ -1,0 +1,1 @@
+"""The asyncio loop: read, step, publish, commit."""

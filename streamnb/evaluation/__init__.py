@@ -1,0 +1,1 @@
+"""Test-then-train, cross-validation and the report."""
