@@ -1,0 +1,52 @@
+"""What every reader yields: rows, and the records that could not become rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from streamnb.core.batch import Batch
+
+# Every `Reject.reason` that a reader gives.
+REASONS = ("ragged", "quote", "syntax", "not_object", "duplicate_key", "encoding", "limit")
+
+# Where a reader stands, as values that JSON can hold. For text, `bookmark["offset"]` counts the bytes consumed.
+Bookmark = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the caller knows about the columns before any is read."""
+
+    # The label column's name, or the names it may have. They tell a header from a title above it.
+    labels: Sequence[str] = ()
+    # Cells of this column are never respelled as plain numbers.
+    id_column: str = "id"
+
+
+@dataclass(frozen=True)
+class Reject:
+    # The record's first line, from 1. In Parquet its row, from 1; from Kafka its offset.
+    line: int
+    # What `Batch.position` would have been.
+    position: int
+    reason: str  # a short fixed code, fit for a metric label
+    message: str
+    record: bytes
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """One stretch of input. The batch may have no rows."""
+
+    batch: Batch
+    # The line and the raw record of a row.
+    locate: Callable[[int], tuple[int, bytes]]
+    rejects: list[Reject] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    # A reader that is given this goes on just after the stretch.
+    bookmark: Bookmark = field(default_factory=dict)
+
+    def reject(self, row: int, reason: str, message: str) -> Reject:
+        """Refuse a row of the batch after all."""
+        line, record = self.locate(row)
+        return Reject(line, int(self.batch.position[row]), reason, message, record)
