@@ -8,3 +8,7 @@ CLASSES = 1_024
 VALUES_PER_COLUMN = 255
 KEYS_PER_ROW = 4_096
 PENDING_ROWS = 500_000
+PENDING_BYTES = 32 << 20
+# An early label waits for its row, and a finished row is recognised, until so many further ids have passed.
+REMEMBERED_IDS = 500_000
+LABEL_CHARACTERS = 1_000

@@ -1,0 +1,82 @@
+"""What an engine is asked to do."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+from streamnb.core import limits
+from streamnb.core.errors import UsageError
+from streamnb.models.base import Parameter
+
+DEFAULT_MODEL = "blend"
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3_600, "d": 86_400, "w": 604_800}
+
+
+@dataclass(frozen=True)
+class Wait:
+    """How long a row waits for its label: so many further rows, or so many seconds of event time."""
+
+    amount: float
+    unit: Literal["rows", "seconds"]
+
+    @classmethod
+    def parse(cls, text: str) -> "Wait":
+        spelled = text.strip().lower()
+        if match := re.fullmatch(r"(\d+) *(rows?)?", spelled):
+            return cls(float(match[1]), "rows")
+        match = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]+)", spelled)
+        if match and match[2] in _SECONDS:
+            return cls(float(match[1]) * _SECONDS[match[2]], "seconds")
+        raise UsageError(
+            f"--label-wait {text!r} is neither a number of rows nor a duration such as 90s, 15m, 12h or 30d"
+        )
+
+
+@dataclass(frozen=True)
+class EngineConfig:
+    """A setting left unset takes the saved state's value if it shapes the model, and else its default."""
+
+    model: str | None = None
+    window: int | None = None
+    seed: int | None = None
+    parameters: dict[str, Parameter] = field(default_factory=dict)
+    binning: Literal["quantile", "mdl"] | None = None
+    # For cross-validation: keep every row, and leave all planning to `Engine.settle`.
+    offline: bool = False
+
+    # Columns, in any letter case. An `id` of "none" turns ids off.
+    label: str | None = None
+    id: str | None = None
+    time: str | None = None
+    ignore: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+
+    positive: str | None = None
+    threshold: float | None = None
+    learn: bool = True
+    explain: bool = False
+
+    # Whether a second source feeds `Engine.step_labels`, so that the input needs no label column.
+    label_source: bool = False
+    delay: int = 0
+    label_wait: str | None = None  # as `Wait.parse` reads it
+    default_label: str | None = None
+    pending_rows: int = limits.PENDING_ROWS
+    pending_bytes: int = limits.PENDING_BYTES
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None and self.positive is None:
+            raise UsageError("--threshold needs --positive, the class that it applies to")
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
+            raise UsageError(f"--threshold must be a probability from 0 to 1, not {self.threshold}")
+        if self.window is not None and self.window < 1:
+            raise UsageError(f"--window must be at least 1, not {self.window}")
+        if not 0 <= self.delay < self.pending_rows:
+            raise UsageError(f"--delay must be from 0 to {self.pending_rows - 1:,}, not {self.delay}")
+        if self.label_wait is not None:
+            Wait.parse(self.label_wait)
+
+    @property
+    def wait(self) -> Wait | None:
+        return None if self.label_wait is None else Wait.parse(self.label_wait)

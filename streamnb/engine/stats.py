@@ -1,0 +1,92 @@
+"""The engine's figures at one moment. Rates are fractions, and None where nothing defines them yet."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from streamnb.models.base import ModelStats
+
+
+class Counts(NamedTuple):
+    """Totals over the life of the state, except where a comment says "now"."""
+
+    rows: int = 0  # records consumed: predictions + late_labels + refused
+    predictions: int = 0
+    late_labels: int = 0  # records that only brought a label, whatever became of it
+    refused: int = 0
+    learned: int = 0
+    scored: int = 0  # predictions that have met their label
+    default_labels: int = 0  # rows that took `--default-label`
+
+    expired_labels: int = 0  # came after their row had stopped waiting
+    repeated_labels: int = 0
+    corrected_labels: int = 0  # changed an earlier label before the deadline
+    early_labels: int = 0  # came before their row
+    unmatched_labels: int = 0  # had no id, or were early and their row never came
+    early_waiting: int = 0  # now
+
+    pending: int = 0  # now
+    expired_rows: int = 0  # stopped waiting without a label
+    replaced_rows: int = 0  # were pending when another row took their id
+    sampled_out: int = 0  # rows left out of the hash sample
+
+
+@dataclass(frozen=True)
+class ClassQuality:
+    name: str
+    rows: int  # scored rows of this class
+    precision: float | None
+    recall: float | None
+    predicted_share: float  # of the predictions served, labelled or not
+
+
+@dataclass(frozen=True)
+class Quality:
+    """Scores of the predictions as they were served. A null prediction counts as wrong."""
+
+    rows: int = 0
+    accuracy: float | None = None
+    majority_accuracy: float | None = None
+    no_change_accuracy: float | None = None
+    kappa: float | None = None
+    log_loss: float | None = None
+    label_delay_rows: float | None = None  # the mean number of predictions between a row and its label
+    label_coverage: float | None = None  # rows scored per prediction served
+    classes: tuple[ClassQuality, ...] = ()  # the commonest first
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """How well one class is told from the rest: the `--positive` class, or else the rare one."""
+
+    name: str
+    share: float
+    average_precision: float
+    auc: float
+    precision: float | None
+    recall: float | None
+
+
+@dataclass(frozen=True)
+class Scores:
+    overall: Quality = Quality()
+    recent: Quality = Quality()  # over the last 1,000 labels; shares and coverage, the last 1,000 predictions
+    ranking: Ranking | None = None
+    # Accuracy says little here, so a summary should lead with `ranking`, which is then never None.
+    lopsided: bool = False
+
+
+@dataclass(frozen=True)
+class EngineStats:
+    """Cheap to take and safe to read from any thread: `scores` is worked out from copies, on first use."""
+
+    model_name: str = ""
+    classes: tuple[str, ...] = ()
+    counts: Counts = field(default_factory=Counts)
+    model: ModelStats = field(default_factory=ModelStats)
+    work_out_scores: Callable[[], Scores] = field(default=Scores, repr=False, compare=False)
+
+    @cached_property
+    def scores(self) -> Scores:
+        return self.work_out_scores()
