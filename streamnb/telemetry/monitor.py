@@ -8,16 +8,17 @@ from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from streamnb.engine.stats import EngineStats
+
 LATENCY_BOUNDS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0)
 STALL_SECONDS = 30.0
+_NO_STATS = EngineStats()
 
 
 @dataclass
 class Shard:
     """One model that this process holds. Assign the fields directly."""
 
-    # `Engine.stats()`: after restoring, then after every batch.
-    stats: Any = None
     # Answers /model: `Engine.describe()`, awaited so that it can run between two batches.
     describe: Callable[[], Awaitable[dict[str, Any]]] | None = None
     # Kafka: how many messages of the shard's input and label partitions are still unread.
@@ -25,6 +26,20 @@ class Shard:
     # Unix times. `unsaved_since` stays None for a job that keeps no state.
     saved_at: float | None = None
     unsaved_since: float | None = None
+    # What the state had counted before this process took it over.
+    first_stats: EngineStats = _NO_STATS
+    _stats: EngineStats = _NO_STATS
+
+    @property
+    def stats(self) -> EngineStats:
+        """Assign `Engine.stats()` after restoring, then after every batch."""
+        return self._stats
+
+    @stats.setter
+    def stats(self, stats: EngineStats) -> None:
+        if self._stats is _NO_STATS:
+            self.first_stats = stats
+        self._stats = stats
 
     def changed(self) -> None:
         """Call, in a job that keeps state, when a batch has left the last snapshot behind."""
@@ -100,6 +115,14 @@ class Monitor:
             if now - started >= self.stall_seconds:
                 return f"{task} for {now - started:.0f} s"
         return None
+
+    @property
+    def is_ready(self) -> bool:
+        return self.ready_at is not None
+
+    @property
+    def lag(self) -> int:
+        return sum(shard.lag for shard in self.shards.values())
 
     @property
     def records(self) -> int:

@@ -1,0 +1,105 @@
+"""The closing summary. As JSON, each line also carries its figures as fields."""
+
+import dataclasses
+import logging
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from streamnb.cli.terminal import counted, percent
+from streamnb.daemon.job import Job
+from streamnb.engine.stats import Counts, Quality, Ranking
+from streamnb.telemetry.monitor import Monitor, Shard
+
+Line = tuple[str, dict[str, Any]]
+
+_LABEL_TROUBLE = {
+    "pending": "rows still wait",
+    "expired_rows": "rows stopped waiting",
+    "default_labels": "rows took the default label",
+    "expired_labels": "labels came too late",
+    "early_labels": "labels came before their row",
+    "repeated_labels": "labels were repeats",
+    "corrected_labels": "labels were corrections",
+    "unmatched_labels": "labels matched no row",
+}
+
+log = logging.getLogger("streamnb")
+
+
+def log_summary(job: Job, monitor: Monitor) -> None:
+    text, fields = _flow(monitor, feeding=job.feed is not None)
+    log.info("%s", text, extra={"fields": fields})
+    for number, shard in sorted(monitor.shards.items()):
+        named = f"shard {number}: " if job.shards > 1 else ""
+        for text, fields in _shard_lines(shard):
+            log.info("%s%s", named, text, extra={"fields": {"shard": number, **fields}})
+
+
+def _flow(monitor: Monitor, feeding: bool) -> Line:
+    seconds = 0.0 if monitor.ready_at is None else time.monotonic() - monitor.ready_at
+    rejected = monitor.rejects.total()
+    outcomes = [f"{monitor.predictions:,} published" if feeding else counted(monitor.predictions, "prediction")]
+    if monitor.late_labels:
+        outcomes.append(counted(monitor.late_labels, "late label"))
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in monitor.rejects.most_common())
+    outcomes.append(f"{rejected:,} rejected ({reasons})" if rejected else "0 rejected")
+    rate = f" ({monitor.records / seconds:,.0f}/s)" if monitor.records >= 1_000 and seconds else ""
+    return f"{counted(monitor.records, 'record')} in {seconds:,.1f} s{rate}: {', '.join(outcomes)}", {
+        "records": monitor.records,
+        "predictions": monitor.predictions,
+        "late_labels": monitor.late_labels,
+        "rejected": rejected,
+        "seconds": round(seconds, 3),
+    }
+
+
+def _shard_lines(shard: Shard) -> Iterator[Line]:
+    scores, before = shard.stats.scores, shard.first_stats.scores.overall
+    # Scores are saved with the model, so after a resume they cover earlier runs too.
+    scope = "all runs: " if before.rows else ""
+    if scores.overall.rows > before.rows:
+        if scores.ranking and scores.lopsided:
+            yield _ranking(scores.ranking, scope)
+        if before.rows:
+            yield _accuracy(_since(before, scores.overall), "this run: ")
+        yield _accuracy(scores.overall, scope)
+        if scores.ranking and not scores.lopsided:
+            yield _ranking(scores.ranking, scope)
+    yield from _late_labels(shard.stats.counts)
+
+
+def _since(before: Quality, after: Quality) -> Quality:
+    rows = after.rows - before.rows
+
+    def mean(name: str) -> Any:
+        hits = round(getattr(after, name) * after.rows) - round(getattr(before, name) * before.rows)
+        return hits / rows
+
+    names = ("accuracy", "majority_accuracy", "no_change_accuracy")
+    return Quality(rows, **{name: mean(name) for name in names})
+
+
+def _accuracy(quality: Quality, scope: str) -> Line:
+    text = (
+        f"{scope}accuracy {percent(quality.accuracy)} over {counted(quality.rows, 'label')} "
+        f"(majority {percent(quality.majority_accuracy)}, no-change {percent(quality.no_change_accuracy)})"
+    )
+    if quality.kappa is not None:
+        text += f", kappa {quality.kappa:.2f}"
+    names = ("accuracy", "majority_accuracy", "no_change_accuracy", "kappa", "log_loss")
+    return text, {"labels": quality.rows, **{name: getattr(quality, name) for name in names}}
+
+
+def _ranking(ranking: Ranking, scope: str) -> Line:
+    return (
+        f"{scope}average precision {percent(ranking.average_precision)}, recall {percent(ranking.recall)}, "
+        f"precision {percent(ranking.precision)}, AUC {percent(ranking.auc)} "
+        f"for class {ranking.name[:80]} ({ranking.share * 100:.3g}% of labels)"
+    ), dataclasses.asdict(ranking)
+
+
+def _late_labels(counts: Counts) -> Iterator[Line]:
+    found = {name: count for name in _LABEL_TROUBLE if (count := getattr(counts, name))}
+    if found:
+        yield "late labels: " + ", ".join(f"{n:,} {_LABEL_TROUBLE[name]}" for name, n in found.items()), found

@@ -1,0 +1,92 @@
+"""Text for a terminal: escaping, tables, and the line at the bottom that is redrawn."""
+
+import contextlib
+import os
+import sys
+import threading
+import time
+import unicodedata
+from collections.abc import Sequence
+
+_ERASE_LINE = "\r\x1b[K"
+# With wrapping off, the terminal itself cuts a status that is too long for it.
+_WRAP_OFF, _WRAP_ON = "\x1b[?7l", "\x1b[?7h"
+
+
+def plain(text: str) -> str:
+    """Spell out control characters, so that text from the data can neither drive a terminal nor break a line."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or unicodedata.category(c) == "Zs" else ascii(c)[1:-1] for c in text)
+
+
+def table(rows: Sequence[Sequence[str]], align: str = "") -> list[str]:
+    """Lines of aligned, escaped cells. `align` has "<" or ">" per column; the default is "<"."""
+    from rich.cells import cell_len
+
+    cells = [[plain(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+
+    def pad(cell: str, width: int, side: str) -> str:
+        space = " " * (width - cell_len(cell))
+        return space + cell if side == ">" else cell + space
+
+    return ["  ".join(map(pad, row, widths, align.ljust(len(widths)))).rstrip() for row in cells]
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def bar(fraction: float, width: int) -> str:
+    filled = round(fraction * width)
+    return "━" * filled + "·" * (width - filled)
+
+
+def progress_bar(fraction: float, started: float) -> str:
+    """A bar, the share done and the time left, for work that began at `started` on the monotonic clock."""
+    text = f"{bar(fraction, 10)} {fraction:4.0%}"
+    if fraction <= 0:
+        return text
+    minutes, seconds = divmod(round((time.monotonic() - started) * (1 - fraction) / fraction), 60)
+    return f"{text} {minutes}:{seconds:02} left"
+
+
+class StatusLine:
+    """stderr, with one line at the bottom that stays below the messages. Any thread may write."""
+
+    def __init__(self) -> None:
+        self._text = ""
+        self._lock = threading.RLock()
+
+    @property
+    def visible(self) -> bool:
+        """Whether stderr is a terminal that can redraw, and we are not one of its background jobs."""
+        if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
+            return False
+        with contextlib.suppress(OSError):
+            return os.tcgetpgrp(sys.stderr.fileno()) == os.getpgrp()
+        return True
+
+    def show(self, text: str) -> None:
+        """Replace the status; an empty text removes it. Does nothing where it would not be visible."""
+        if self.visible:
+            self._draw("", plain(text))
+
+    def write_above(self, lines: str) -> None:
+        self._draw(f"{lines}\n", self._text)
+
+    def _draw(self, lines: str, status: str) -> None:
+        # A closed or full stderr is no reason to stop classifying.
+        with self._lock, contextlib.suppress(OSError):
+            erase = _ERASE_LINE if self._text else ""
+            self._text = status
+            sys.stderr.write(erase + lines + (f"{_WRAP_OFF}{status}{_WRAP_ON}\r" if status else ""))
+            sys.stderr.flush()
+
+
+status_line = StatusLine()
