@@ -1,0 +1,34 @@
+"""Stopping on request."""
+
+import asyncio
+import contextlib
+import signal
+from collections.abc import Callable, Iterator
+
+_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+# Supervisors often signal both a process and its group, which is one request and not two.
+_ECHO_SECONDS = 0.5
+
+
+@contextlib.contextmanager
+def on_stop_signal(stop: Callable[[], None]) -> Iterator[None]:
+    """Call `stop` on the running loop at SIGTERM or SIGINT. A later SIGINT kills the process at once."""
+    loop = asyncio.get_running_loop()
+    timers = []
+
+    def handle() -> None:
+        timers.append(loop.call_later(_ECHO_SECONDS, signal.signal, signal.SIGINT, signal.SIG_DFL))
+        stop()
+
+    for number in _SIGNALS:
+        loop.add_signal_handler(number, handle)
+    try:
+        yield
+    finally:
+        for timer in timers:
+            timer.cancel()
+        for number in _SIGNALS:
+            loop.remove_signal_handler(number)
+            if timers:
+                # The job has stopped as asked, so an echo must not change its exit status.
+                signal.signal(number, signal.SIG_IGN)
