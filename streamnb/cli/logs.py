@@ -7,6 +7,9 @@ from datetime import UTC, datetime
 
 from streamnb.cli.terminal import plain, status_line
 
+# For lines of a table rather than messages: they go without the program's name.
+table_log = logging.getLogger("streamnb.table")
+
 
 class _Handler(logging.Handler):
     def __init__(self, as_json: bool, tracebacks: bool) -> None:
@@ -23,7 +26,8 @@ class _Handler(logging.Handler):
 
 def _text(record: logging.LogRecord, trace: str) -> str:
     level = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
-    lines = [*trace.splitlines(), f"{record.name}: {level}{record.getMessage()}"]
+    prefix = "" if record.name == table_log.name else f"{record.name}: {level}"
+    lines = [*trace.splitlines(), prefix + record.getMessage()]
     return "\n".join(map(plain, lines))
 
 

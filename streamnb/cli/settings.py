@@ -49,6 +49,7 @@ ClassName = Annotated[str, BeforeValidator(lambda v: json.dumps(v) if isinstance
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Names = Annotated[list[str], OneOrMore]
 Name = Annotated[str, AfterValidator(_not_blank)]
+Seed = Annotated[int, Field(ge=0, lt=1 << 63)]
 # No shell expands a ~ in a file, or in --state=~/model.
 Place = Annotated[Name, AfterValidator(os.path.expanduser)]
 
@@ -88,7 +89,7 @@ class LearningSettings(Settings):
     threshold: float | None = option(
         "predict the --positive class when its probability reaches P", Flag("P", MODEL), ge=0, le=1
     )
-    seed: int | None = option("the random seed (default: 0)", Flag("N", MODEL), ge=0, lt=1 << 63)
+    seed: Seed | None = option("the random seed (default: 0)", Flag("N", MODEL))
     binning: Literal["quantile", "mdl"] | None = option(
         "how numbers are cut into bins: quantile or mdl", Flag("METHOD", MODEL)
     )

@@ -13,6 +13,7 @@ from streamnb.telemetry.monitor import Monitor, Shard
 
 Line = tuple[str, dict[str, Any]]
 
+_ACCURACIES = ("accuracy", "majority_accuracy", "no_change_accuracy")
 _LABEL_TROUBLE = {
     "pending": "rows still wait",
     "expired_rows": "rows stopped waiting",
@@ -39,7 +40,9 @@ def log_summary(job: Job, monitor: Monitor) -> None:
 def _flow(monitor: Monitor, feeding: bool) -> Line:
     seconds = 0.0 if monitor.ready_at is None else time.monotonic() - monitor.ready_at
     rejected = monitor.rejects.total()
-    outcomes = [f"{monitor.predictions:,} published" if feeding else counted(monitor.predictions, "prediction")]
+    outcomes = [
+        f"{monitor.predictions:,} published" if feeding else counted(monitor.predictions, "prediction")
+    ]
     if monitor.late_labels:
         outcomes.append(counted(monitor.late_labels, "late label"))
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in monitor.rejects.most_common())
@@ -62,22 +65,21 @@ def _shard_lines(shard: Shard) -> Iterator[Line]:
         if scores.ranking and scores.lopsided:
             yield _ranking(scores.ranking, scope)
         if before.rows:
-            yield _accuracy(_since(before, scores.overall), "this run: ")
+            yield _accuracy(accuracy_since(before, scores.overall), "this run: ")
         yield _accuracy(scores.overall, scope)
         if scores.ranking and not scores.lopsided:
             yield _ranking(scores.ranking, scope)
     yield from _late_labels(shard.stats.counts)
 
 
-def _since(before: Quality, after: Quality) -> Quality:
+def accuracy_since(before: Quality, after: Quality) -> Quality:
+    """The accuracy and its baselines over the labels between two running totals."""
     rows = after.rows - before.rows
 
-    def mean(name: str) -> Any:
-        hits = round(getattr(after, name) * after.rows) - round(getattr(before, name) * before.rows)
-        return hits / rows
+    def hits(quality: Quality, name: str) -> Any:
+        return round((getattr(quality, name) or 0) * quality.rows)
 
-    names = ("accuracy", "majority_accuracy", "no_change_accuracy")
-    return Quality(rows, **{name: mean(name) for name in names})
+    return Quality(rows, **{name: (hits(after, name) - hits(before, name)) / rows for name in _ACCURACIES})
 
 
 def _accuracy(quality: Quality, scope: str) -> Line:
@@ -87,7 +89,7 @@ def _accuracy(quality: Quality, scope: str) -> Line:
     )
     if quality.kappa is not None:
         text += f", kappa {quality.kappa:.2f}"
-    names = ("accuracy", "majority_accuracy", "no_change_accuracy", "kappa", "log_loss")
+    names = (*_ACCURACIES, "kappa", "log_loss")
     return text, {"labels": quality.rows, **{name: getattr(quality, name) for name in names}}
 
 

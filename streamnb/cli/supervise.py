@@ -10,6 +10,8 @@ from streamnb.cli.status import show_status
 from streamnb.cli.summary import log_summary
 from streamnb.daemon.job import Job
 from streamnb.daemon.serve import serve
+from streamnb.engine.results import REFUSAL_REASONS
+from streamnb.formats.parsed import REASONS
 from streamnb.telemetry.monitor import Monitor
 
 Display = Callable[[Job, Monitor], Coroutine[None, None, None]]
@@ -48,4 +50,5 @@ def _endpoints(
     from streamnb.telemetry.collector import JobCollector
     from streamnb.telemetry.endpoints import Endpoints
 
-    return Endpoints(monitor, JobCollector(monitor, REJECT_REASONS, job.uses_kafka)).serving(listener)
+    collector = JobCollector(monitor, (*REASONS, *REFUSAL_REASONS), job.uses_kafka)
+    return Endpoints(monitor, collector).serving(listener)

@@ -1,0 +1,12 @@
+global:
+  scrape_interval: 5s
+  evaluation_interval: 15s
+
+rule_files:
+  - alerts.yml
+
+scrape_configs:
+  # The alerts and the dashboard look for this job name. List every worker, standbys too.
+  - job_name: streamnb
+    static_configs:
+      - targets: ["streamnb:9464"]
