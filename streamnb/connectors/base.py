@@ -1,29 +1,10 @@
 """What the daemon asks of a source of records, and of a sink for lines."""
 
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
-from streamnb.core.saved import Snapshot
-
-# Where a source or a sink stands. It is saved with the model, so JSON must be able to hold it.
-Position = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Delivery:
-    """Whatever had arrived, parsed."""
-
-    parsed: Any
-    # Where to resume, given the first `batch.position` that was not consumed, or None if all were.
-    resume: Callable[[int | None], Position]
-    arrived: float = field(default_factory=time.perf_counter)
-    fraction_done: float | None = None
-    # The bytes that were parsed and the parser's state before them, which are cheaper to journal than a batch.
-    raw: Snapshot | None = None
-    # For a sink that knows the source: Kafka's partition and keys.
-    origin: Any = None
+from streamnb.connectors.delivery import Delivery, Position
 
 
 @dataclass(frozen=True)
@@ -42,11 +23,11 @@ class Source(Protocol):
     # `open` can go back to a saved position. What comes from any other source is journalled.
     rereadable: bool
 
-    async def open(self, position: Position | None) -> bool:
-        """Get ready to read. Returns whether it carries on from `position`, rather than with other input.
+    async def open(self, saved: Position) -> bool:
+        """Get ready to read. Returns whether it carries on with input that an earlier job left half done."""
 
-        The position may have been saved by another kind of source, and is then ignored.
-        """
+    def position(self) -> Position:
+        """Where it stands once open, before anything is read."""
 
     async def read(self) -> Delivery | None:
         """Wait for records, and parse them off the event loop. None is the end."""
@@ -58,16 +39,22 @@ class Source(Protocol):
 
 
 class Sink(Protocol):
-    async def open(self, position: Position | None, rewind: bool) -> None:
-        """Get ready to write. With `rewind`, the lines that followed `position` are about to come again.
+    async def open(self, saved: Position, rewind: bool) -> bool:
+        """Get ready to write. With `rewind`, whatever was written since the save is about to come again.
 
-        The position may have been saved by another kind of sink, and is then ignored.
+        Returns whether it has taken those lines back.
         """
 
     async def write(self, lines: Lines) -> None:
         """Returns once there is room for more. Raises BrokenPipeError if the reader has gone."""
 
-    async def flush(self) -> Position:
-        """Make all that was written durable. Called before each save."""
+    def position(self) -> Position:
+        """Where it stands, between two writes."""
+
+    async def flush(self) -> None:
+        """Make what has been written durable. Further writes may be made meanwhile."""
+
+    def stop(self) -> None:
+        """The job is ending: `write` raises BrokenPipeError rather than wait for ever on a stalled reader."""
 
     async def close(self) -> None: ...

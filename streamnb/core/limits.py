@@ -12,3 +12,5 @@ PENDING_BYTES = 32 << 20
 # An early label waits for its row, and a finished row is recognised, until so many further ids have passed.
 REMEMBERED_IDS = 500_000
 LABEL_CHARACTERS = 1_000
+# A state recognises so many earlier input files, and as many output files.
+REMEMBERED_FILES = 1_000

@@ -1,0 +1,104 @@
+"""Parsed records on their way from a source to the engine."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamnb.core.batch import Batch
+from streamnb.formats.parsed import Bookmark, Parsed
+
+# Where a source or a sink stands, as values that JSON can hold. It is merged into the saved position key by
+# key, so each kind of connector uses keys of its own, and finds none of them the first time.
+Position = dict[str, Any]
+
+
+class Raw(NamedTuple):
+    """Text, and the state of the reader that was given it. It is cheaper to journal than a batch."""
+
+    bookmark: Bookmark
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """Whatever had arrived. Its records have rising positions."""
+
+    parsed: Parsed
+    source: str  # its name, for messages and rejects
+    # Where to resume, given the first `batch.position` that was not consumed, or None if all were.
+    resume: Callable[[int | None], Position]
+    unit: str = "line"  # what `Reject.line` counts
+    arrived: float = field(default_factory=time.perf_counter)
+    fraction_done: float | None = None
+    raw: Raw | None = None
+    # For a sink that knows the source: Kafka's partition and keys.
+    origin: Any = None
+
+    @property
+    def rows(self) -> int:
+        return self.parsed.batch.rows
+
+    @property
+    def end(self) -> int:
+        """One past the position of its last record, or 0 if it has none."""
+        positions = [reject.position for reject in self.parsed.rejects[-1:]]
+        return max(positions + self.parsed.batch.position[: self.rows][-1:].tolist(), default=-1) + 1
+
+    def take(self, rows: int) -> tuple["Delivery", "Delivery | None"]:
+        """The records up to the end of so many rows (at least one), and the rest if there is any."""
+        if rows > self.rows:
+            return self, None
+        return self.split(int(self.parsed.batch.position[rows - 1]) + 1)
+
+    def split(self, position: int) -> tuple["Delivery", "Delivery | None"]:
+        """The records before `position`, and the rest if there is any."""
+        if position >= self.end:
+            return self, None
+        parsed = self.parsed
+        row = int(np.searchsorted(parsed.batch.position[: self.rows], position))
+        head = replace(
+            parsed,
+            batch=slice_rows(parsed.batch, 0, row),
+            rejects=[reject for reject in parsed.rejects if reject.position < position],
+        )
+        tail = replace(
+            parsed,
+            batch=slice_rows(parsed.batch, row, self.rows),
+            locate=_Shifted.by(parsed.locate, row),
+            rejects=parsed.rejects[len(head.rejects) :],
+            warnings=[],
+        )
+        return (
+            replace(self, parsed=head, resume=lambda first: self.resume(position if first is None else first)),
+            replace(self, parsed=tail),
+        )
+
+
+class _Shifted(NamedTuple):
+    """`Parsed.locate` for a tail. A delivery may be split thousands of times, so these do not nest."""
+
+    locate: Callable[[int], tuple[int, bytes]]
+    rows: int
+
+    @classmethod
+    def by(cls, locate: Callable[[int], tuple[int, bytes]], rows: int) -> "_Shifted":
+        return cls(locate.locate, locate.rows + rows) if isinstance(locate, cls) else cls(locate, rows)
+
+    def __call__(self, row: int) -> tuple[int, bytes]:
+        return self.locate(self.rows + row)
+
+
+def slice_rows(batch: Batch, start: int, stop: int) -> Batch:
+    """Those rows, as a batch that shares its cells with the original."""
+    part = Batch(0, 0)
+    first, last = batch.offsets[start], batch.offsets[stop]
+    part.rows = stop - start
+    part.offsets = batch.offsets[start : stop + 1] - first
+    part.position, part.time = batch.position[start:stop], batch.time[start:stop]
+    for cells in ("column", "kind", "start", "end", "value"):
+        setattr(part, cells, getattr(batch, cells)[first:last])
+    part.text, part.names, part.id_prefix = batch.text, batch.names, batch.id_prefix
+    return part

@@ -1,0 +1,120 @@
+"""A regular file as output. With saved state it is continued, and nothing in it is lost."""
+
+import itertools
+import logging
+import os
+from pathlib import Path
+
+import xxhash
+
+from streamnb.connectors.base import Lines
+from streamnb.connectors.delivery import Position
+from streamnb.connectors.worker import Worker
+from streamnb.core import limits
+from streamnb.core.errors import StreamnbError, UsageError
+
+# A file is recognised by its length at the save, and a digest of so many bytes before that point.
+_TAIL_BYTES = 1 << 16
+_SMALL_WRITE = 4096
+
+log = logging.getLogger("streamnb")
+
+
+class FileSink:
+    """Without `remember` it replaces the file, as a shell would, though not before there is a line to write.
+
+    With `whole`, it refuses to carry on with a half-done job whose earlier lines are gone.
+    """
+
+    def __init__(self, path: Path, header: bytes = b"", remember: bool = False, whole: bool = False) -> None:
+        self._path = path.resolve()
+        self._header = header
+        self._remember = remember
+        self._whole = whole
+        self._known: dict[str, tuple[int, str]] = {}
+        self._descriptor = -1
+        self._to_replace = not remember
+        self._worker = Worker("write")
+        self._flusher = Worker("flush")
+
+    async def open(self, saved: Position, rewind: bool) -> bool:
+        self._known = dict(list(saved.get("files", {}).items())[-limits.REMEMBERED_FILES :])
+        try:
+            return await self._worker.run(self._open, self._known.pop(str(self._path), None), rewind)
+        except OSError as error:
+            raise UsageError(f"cannot write to {self._path}: {error.strerror}") from error
+
+    async def write(self, lines: Lines) -> None:
+        if len(lines.data) <= _SMALL_WRITE:
+            self._append(lines.data)
+        else:
+            await self._worker.run(self._append, lines.data)
+
+    def position(self) -> Position:
+        length = os.fstat(self._descriptor).st_size
+        return {"files": {**self._known, str(self._path): (length, _tail_digest(self._descriptor, length))}}
+
+    async def flush(self) -> None:
+        if self._remember:
+            try:
+                await self._flusher.run(os.fsync, self._descriptor)
+            except OSError as error:
+                raise StreamnbError(f"cannot write to {self._path}: {error.strerror}") from error
+
+    def stop(self) -> None:
+        pass
+
+    async def close(self) -> None:
+        if self._descriptor >= 0:
+            await self._worker.run(os.close, self._descriptor)
+        self._worker.close()
+        self._flusher.close()
+
+    def _open(self, saved: tuple[int, str] | None, rewind: bool) -> bool:
+        keep = self._length_to_keep(saved, rewind) if self._remember else None
+        if keep is None and self._remember:
+            if rewind and self._whole and saved is not None and saved[0] > len(self._header):
+                raise StreamnbError(
+                    f"{self._path} has lost or changed lines that this half-done job wrote before. "
+                    "Put it back, or name another file to get the remaining lines there"
+                )
+            self._move_aside()
+        self._descriptor = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666)
+        if keep is not None:
+            os.ftruncate(self._descriptor, keep)
+        if self._remember and not keep:
+            self._append(self._header)
+        return rewind and keep is not None
+
+    def _length_to_keep(self, saved: tuple[int, str] | None, rewind: bool) -> int | None:
+        """None unless the file is as the state left it, give or take lines that are about to come again."""
+        if saved is None or not self._path.exists():
+            return None
+        length, digest = saved
+        with self._path.open("rb") as file:
+            intact = _tail_digest(file.fileno(), length) == digest and file.read(len(self._header)) == self._header
+        return length if intact and (rewind or self._path.stat().st_size == length) else None
+
+    def _move_aside(self) -> None:
+        if self._path.exists() and self._path.stat().st_size:
+            names = (self._path.with_stem(f"{self._path.stem}.old-{count}") for count in itertools.count(1))
+            aside = self._path.rename(next(name for name in names if not os.path.lexists(name)))
+            log.warning("%s held lines that this state cannot continue; they are now in %s", self._path, aside)
+
+    def _append(self, data: bytes) -> None:
+        try:
+            if self._to_replace:
+                if os.fstat(self._descriptor).st_size:
+                    log.info("replacing %s", self._path)
+                    os.ftruncate(self._descriptor, 0)
+                data, self._to_replace = self._header + data, False
+            rest = memoryview(data)
+            while rest:
+                rest = rest[os.write(self._descriptor, rest) :]
+        except OSError as error:
+            raise StreamnbError(f"cannot write to {self._path}: {error.strerror}") from error
+
+
+def _tail_digest(descriptor: int, length: int) -> str:
+    start = max(0, length - _TAIL_BYTES)
+    return xxhash.xxh3_64_hexdigest(os.pread(descriptor, length - start, start))

@@ -1,0 +1,203 @@
+"""Standard input and output, named pipes and devices: whatever cannot be gone back over."""
+
+import asyncio
+import contextlib
+import fcntl
+import io
+import logging
+import os
+import select
+import time
+from collections.abc import Iterator
+
+from streamnb.connectors.base import Lines
+from streamnb.connectors.delivery import Delivery, Position, Raw
+from streamnb.connectors.worker import Worker
+from streamnb.core.errors import StreamnbError, UsageError
+from streamnb.formats.compression import decompressed
+from streamnb.formats.parsed import Bookmark, Hints, Parsed
+from streamnb.formats.reader import Reader
+
+# How long a stopping job waits for a reader that takes nothing.
+STALL_SECONDS = 3.0
+_READ_BYTES = 1 << 19
+_WRITE_BYTES = 1 << 16
+
+log = logging.getLogger("streamnb")
+
+
+def _enlarge(descriptor: int) -> None:
+    """A larger pipe lets a backlog move in larger batches. Only Linux has the call, and may refuse it."""
+    with contextlib.suppress(AttributeError, OSError):
+        fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, 1 << 20)
+
+
+class _StoppedError(Exception):
+    pass
+
+
+class _Interruptible(io.RawIOBase):
+    """Blocking reads that another thread can end."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._alarm, self._trigger = os.pipe()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "io.WriteableBuffer") -> int:  # type: ignore[name-defined]
+        ready, _, _ = select.select([self._descriptor, self._alarm], [], [])
+        if self._alarm in ready:
+            raise _StoppedError
+        return os.readv(self._descriptor, [buffer])
+
+    def interrupt(self) -> None:
+        if not self.closed:
+            os.write(self._trigger, b"!")
+
+    def close(self) -> None:
+        if not self.closed:
+            for descriptor in (self._descriptor, self._alarm, self._trigger):
+                os.close(descriptor)
+        super().close()
+
+
+class PipeSource:
+    """Text that can be read only once, plain or compressed."""
+
+    live = True
+    rereadable = False
+
+    def __init__(self, place: str, hints: Hints) -> None:
+        self._name = "stdin" if place == "-" else place
+        self._hints = hints
+        try:
+            # Without the flag, opening a named pipe would wait for its writer.
+            descriptor = os.dup(0) if place == "-" else os.open(place, os.O_RDONLY | os.O_NONBLOCK)
+        except OSError as error:
+            raise UsageError(f"cannot read {self._name}: {error.strerror}") from error
+        _enlarge(descriptor)
+        self._pipe = _Interruptible(descriptor)
+        self._worker = Worker("read")
+        self._deliveries = self._deliver()
+        # What the reader has been given and has not consumed, and its state before that.
+        self._unconsumed = bytearray()
+        self._bookmark: Bookmark = {}
+
+    async def open(self, saved: Position) -> bool:
+        return False
+
+    def position(self) -> Position:
+        return {}
+
+    async def read(self) -> Delivery | None:
+        return await self._worker.run(next, self._deliveries, None)
+
+    def stop(self) -> None:
+        self._pipe.interrupt()
+
+    async def close(self) -> None:
+        self.stop()
+        await self._worker.run(self._pipe.close)
+        self._worker.close()
+
+    def _deliver(self) -> Iterator[Delivery]:
+        reader = Reader(self._hints)
+        try:
+            with decompressed(io.BufferedReader(self._pipe)) as stream:
+                while data := stream.read1(_READ_BYTES):
+                    self._unconsumed += data
+                    yield from self._package(reader.feed(data))
+        except _StoppedError:
+            if self._unconsumed and not self._unconsumed.endswith(b"\n"):
+                log.warning("stopped in the middle of a record of %s, which was left out", self._name)
+                # Half a record could pass for a whole one, so another reader takes the lines before it.
+                del self._unconsumed[self._unconsumed.rfind(b"\n") + 1 :]
+                reader = Reader(self._hints, self._bookmark or None)
+                yield from self._package(reader.feed(bytes(self._unconsumed)))
+        except OSError as error:
+            raise StreamnbError(f"cannot read {self._name}: {error.strerror}") from error
+        yield from self._package(reader.finish())
+
+    def _package(self, stretches: Iterator[Parsed]) -> Iterator[Delivery]:
+        arrived = time.perf_counter()
+        for parsed in stretches:
+            # The bytes beyond the stretch go along, as the reader may have looked ahead at them.
+            raw = Raw(self._bookmark, bytes(self._unconsumed))
+            del self._unconsumed[: parsed.bookmark["offset"] - self._bookmark.get("offset", 0)]
+            self._bookmark = parsed.bookmark
+            yield Delivery(parsed, self._name, lambda _: {}, arrived=arrived, raw=raw)
+
+
+class PipeSink:
+    """Lines that cannot be taken back."""
+
+    def __init__(self, place: str, header: bytes = b"") -> None:
+        self._place = place
+        self._name = "stdout" if place == "-" else place
+        self._header = header
+        self._worker = Worker("write")
+        self._descriptor = -1
+        self._written = 0
+        self._writing: asyncio.Future[None] | None = None
+        self._watchdog: asyncio.Task[None] | None = None
+
+    async def open(self, saved: Position, rewind: bool) -> bool:
+        try:
+            # Opening a named pipe waits for its reader.
+            opening = (os.dup, 1) if self._place == "-" else (os.open, self._place, os.O_WRONLY)
+            self._descriptor = await self._worker.run(*opening)
+        except OSError as error:
+            raise UsageError(f"cannot write to {self._name}: {error.strerror}") from error
+        _enlarge(self._descriptor)
+        return False
+
+    async def write(self, lines: Lines) -> None:
+        data, self._header = self._header + lines.data, b""
+        try:
+            if len(data) <= select.PIPE_BUF and select.select([], [self._descriptor], [], 0)[1]:
+                # This cannot block, and it spares a lone row the trip to another thread.
+                self._write_all(data)
+            else:
+                self._writing = self._worker.run(self._write_all, data)
+                await self._writing
+        except (BrokenPipeError, ConnectionResetError) as error:
+            raise BrokenPipeError from error
+        except OSError as error:
+            raise StreamnbError(f"cannot write to {self._name}: {error.strerror}") from error
+
+    def position(self) -> Position:
+        return {}
+
+    async def flush(self) -> None:
+        pass
+
+    def stop(self) -> None:
+        self._watchdog = self._watchdog or asyncio.create_task(self._give_up_when_stalled())
+
+    async def close(self) -> None:
+        if self._watchdog is not None:
+            self._watchdog.cancel()
+        if self._descriptor >= 0:
+            self._worker.run(os.close, self._descriptor)
+        self._worker.close()
+
+    def _write_all(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            try:
+                count = os.write(self._descriptor, rest[:_WRITE_BYTES])
+            except BlockingIOError:  # whoever shares the pipe may have made it non-blocking
+                select.select([], [self._descriptor], [])
+                continue
+            self._written += count
+            rest = rest[count:]
+
+    async def _give_up_when_stalled(self) -> None:
+        while True:
+            writing, written = self._writing, self._written
+            await asyncio.sleep(STALL_SECONDS)
+            if writing is not None and not writing.done() and written == self._written:
+                log.warning("nothing is reading %s, so its last lines were not written", self._name)
+                writing.set_exception(BrokenPipeError())
