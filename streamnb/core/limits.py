@@ -14,3 +14,8 @@ REMEMBERED_IDS = 500_000
 LABEL_CHARACTERS = 1_000
 # A state recognises so many earlier input files, and as many output files.
 REMEMBERED_FILES = 1_000
+# Cells in one record, each array element counting as one. Also the most cells in a batch.
+CELLS = 100_000
+NAME_BYTES = 1_024
+QUOTED_LINES = 1_000
+TITLE_LINES = 50

@@ -2,11 +2,29 @@
 
 from collections.abc import Iterator, Sequence
 
-from streamnb.formats.parsed import Parsed
+import numpy as np
+
+from streamnb.core.limits import RECORD_BYTES
+from streamnb.formats.json_scanner import JsonScanner
+from streamnb.formats.parsed import Hints, Parsed, Reject
+from streamnb.formats.reader import Reader
+
+_FRAMED = "the value starts with schema-registry framing; send plain JSON, with a plain serialiser"
+
+
+def _as_lines(values: Sequence[bytes]) -> bytes:
+    lines = b"\n".join([*values, b""])
+    if lines.count(b"\n") == len(values):
+        return lines
+    # To JSON a carriage return is the same as a line feed: space between values, and illegal in a string.
+    return b"".join([value.replace(b"\n", b"\r") + b"\n" for value in values])
 
 
 class MessageReader:
     """Its results depend on nothing that it read before, so one reader can serve every partition."""
+
+    def __init__(self) -> None:
+        self._scanner = JsonScanner()
 
     def read(
         self,
@@ -18,6 +36,41 @@ class MessageReader:
         """Messages of one partition, in bounded batches. `times` are in seconds.
 
         `Batch.position` and `Reject.line` are offsets, and `bookmark["offset"]` is the offset after the last
-        message consumed. A tombstone yields neither a row nor a reject.
+        message consumed. A tombstone or a blank value yields neither a row nor a reject.
         """
-        raise NotImplementedError
+        if not values:
+            return
+        messages = _Messages([value or b"" for value in values], offsets, times, id_prefix)
+        reader = Reader(Hints())
+        reader.scanner = self._scanner
+        for parsed in reader.feed(_as_lines(messages.values)):
+            yield messages.place(parsed)
+
+
+class _Messages:
+    """Turns the line numbers of values that were read as lines back into offsets."""
+
+    def __init__(
+        self, values: list[bytes], offsets: Sequence[int], times: Sequence[float] | None, id_prefix: str
+    ) -> None:
+        self.values = values
+        self._offsets = np.asarray(offsets, np.int64)
+        self._times = None if times is None else np.asarray(times, np.float64)
+        self._id_prefix = id_prefix
+
+    def place(self, parsed: Parsed) -> Parsed:
+        batch, indices = parsed.batch, parsed.lines - 1
+        batch.position, batch.id_prefix = self._offsets[indices], self._id_prefix
+        if self._times is not None:
+            batch.time = self._times[indices]
+        rejects = [self._place_reject(reject) for reject in parsed.rejects]
+        last = parsed.bookmark["line"] - 2 + parsed.bookmark["discarding"]
+        bookmark = {"offset": int(self._offsets[last]) + 1}
+        return Parsed(batch, batch.position, lambda row: self.values[indices[row]], rejects, bookmark=bookmark)
+
+    def _place_reject(self, reject: Reject) -> Reject:
+        offset, value = int(self._offsets[reject.line - 1]), self.values[reject.line - 1]
+        if value[0] == 0 and len(value) > 5 and value[1] != ord("{"):
+            return Reject(offset, offset, "framing", _FRAMED, value)
+        record = reject.record if len(value) > RECORD_BYTES else value
+        return Reject(offset, offset, reject.reason, reject.message, record)

@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamnb.core.batch import Batch
+from streamnb.core.state import Longs
+
+BATCH_ROWS = 8_192
 
 # Every `Reject.reason` that a reader gives.
-REASONS = ("ragged", "quote", "syntax", "not_object", "duplicate_key", "encoding", "limit")
+REASONS = ("ragged", "quote", "syntax", "not_object", "duplicate_key", "encoding", "framing", "limit")
 
 # Where a reader stands, as values that JSON can hold. For text, `bookmark["offset"]` counts the bytes consumed.
 Bookmark = dict[str, Any]
@@ -39,8 +42,8 @@ class Parsed:
     """One stretch of input. The batch may have no rows."""
 
     batch: Batch
-    # The line and the raw record of a row.
-    locate: Callable[[int], tuple[int, bytes]]
+    lines: Longs  # per row, as in `Reject.line`
+    record: Callable[[int], bytes]  # a row as it stood in the input
     rejects: list[Reject] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     # A reader that is given this goes on just after the stretch.
@@ -48,5 +51,4 @@ class Parsed:
 
     def reject(self, row: int, reason: str, message: str) -> Reject:
         """Refuse a row of the batch after all."""
-        line, record = self.locate(row)
-        return Reject(line, int(self.batch.position[row]), reason, message, record)
+        return Reject(int(self.lines[row]), int(self.batch.position[row]), reason, message, self.record(row))

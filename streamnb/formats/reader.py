@@ -2,23 +2,122 @@
 
 from collections.abc import Iterator
 
-from streamnb.formats.parsed import Bookmark, Hints, Parsed
+from streamnb.core.batch import Batch
+from streamnb.core.limits import CELLS, RECORD_BYTES
+from streamnb.formats.opening import open_text, restore_scanner, save_scanner
+from streamnb.formats.parsed import BATCH_ROWS, Bookmark, Hints, Parsed, Reject
+from streamnb.formats.scan import LF, Fault, Scan, Scanner
+
+# Small enough that a batch is still in the processor's cache when the model reads it.
+WINDOW_BYTES = 1 << 19
+_KEPT_OF_OVERSIZED = 4_096
+_OVERSIZED = (
+    f"the record passes the limit of {RECORD_BYTES >> 20} MiB; its first {_KEPT_OF_OVERSIZED:,} bytes are kept"
+)
 
 
 class Reader:
-    """Reads CSV, JSON lines or ARFF, told apart by content. Input that cannot be read at all is a StreamnbError.
+    """Reads CSV, JSON lines or ARFF, told apart by content.
 
-    With a `bookmark`, feed it the input from byte `bookmark["offset"]` on.
+    With a `bookmark`, feed it the input from byte `bookmark["offset"]` on. Without one, records are numbered
+    from `first_position`. Input that cannot be read at all is a StreamnbError.
     """
 
-    def __init__(self, hints: Hints, bookmark: Bookmark | None = None) -> None:
-        # The most rows in one batch. It may be lowered at any time.
-        self.batch_rows = 8_192
+    def __init__(self, hints: Hints, bookmark: Bookmark | None = None, first_position: int = 0) -> None:
+        # The most records in one batch. It may be lowered at any time.
+        self.batch_rows = BATCH_ROWS
+        self.scanner: Scanner | None = None
+        self._hints = hints
+        self._pending = bytearray()
+        self._warnings: list[str] = []
+        self._offset, self._line, self._position = 0, 1, first_position
+        self._newline = LF
+        self._discarding = False  # the rest of an oversized line
+        if bookmark:
+            self.scanner = restore_scanner(bookmark["scanner"], hints)
+            self._offset, self._line, self._position = (bookmark[key] for key in ("offset", "line", "position"))
+            self._newline, self._discarding = bookmark["newline"], bookmark["discarding"]
 
     def feed(self, data: bytes) -> Iterator[Parsed]:
         """The records that `data` completes, in bounded batches. Exhaust it before the next call."""
-        raise NotImplementedError
+        waiting = len(self._pending)
+        self._pending += data
+        closers = self.scanner.closers if self.scanner else b"\r\n}"
+        if WINDOW_BYTES < waiting <= RECORD_BYTES - len(data) and not any(byte in data for byte in closers):
+            return iter(())
+        return self._drain(ended=False)
 
     def finish(self) -> Iterator[Parsed]:
         """What is left once the input has ended."""
-        raise NotImplementedError
+        return self._drain(ended=True)
+
+    def _drain(self, ended: bool) -> Iterator[Parsed]:
+        fresh = self.scanner is None
+        if not (scanner := self.scanner or self._open(ended)):
+            return
+        while self._pending or fresh:
+            if self._discarding:
+                end = self._pending.find(self._newline) + 1
+                self._discarding, self._line = not end, self._line + bool(end)
+                self._consume(end or len(self._pending))
+                if not self._pending:
+                    # Nothing is scanned, but the bookmark moves on.
+                    yield self._scan(scanner, 0, ended=False)
+                continue
+            offset = self._offset
+            parsed = self._scan(scanner, WINDOW_BYTES, ended)
+            if self._offset == offset and len(self._pending) > WINDOW_BYTES:
+                self._warnings = parsed.warnings
+                parsed = self._scan(scanner, RECORD_BYTES + 1, ended)
+            if self._offset == offset and not fresh:
+                return
+            fresh = False
+            yield parsed
+
+    def _open(self, ended: bool) -> Scanner | None:
+        if opening := open_text(self._pending, ended, self._hints):
+            self.scanner, self._newline, offset, self._line, self._warnings = opening
+            self._consume(offset)
+        return self.scanner
+
+    def _consume(self, size: int) -> None:
+        self._offset += min(size, len(self._pending))
+        del self._pending[:size]
+
+    def _scan(self, scanner: Scanner, size: int, ended: bool) -> Parsed:
+        window = self._pending[:size]
+        oversized = len(window) > RECORD_BYTES
+        ended = ended and len(window) == len(self._pending) and not oversized
+        scan = Scan(window, ended, self._newline, self.batch_rows)
+        scan.line, scan.position = self._line, self._position
+        rows = len(scan.places)
+        batch = Batch(rows, min(scanner.room(scan.size, rows), CELLS))
+        batch.text, scan.used = scanner.new_text(scan.size)
+
+        rejects: list[Reject] = []
+        while len(rejects) < self.batch_rows:
+            fault = scanner.advance(scan, batch)
+            if fault is None and scan.at == 0 and (ended or oversized):
+                fault = scanner.unfinished(scan)
+            if fault is None:
+                break
+            record = scan.record(scan.at, fault.end)
+            if not fault.end or len(record) > RECORD_BYTES:
+                fault, record = Fault(scan.size, "limit", _OVERSIZED), scan.record(0, _KEPT_OF_OVERSIZED)
+                self._discarding = True
+            rejects.append(Reject(scan.line, scan.position, fault.reason, fault.message, record))
+            scan.position += 1
+            scan.skip_to(fault.end)
+
+        warnings, self._warnings = self._warnings + scanner.complete(scan, batch), []
+        self._line, self._position = scan.line, scan.position
+        self._consume(scan.at)
+        bookmark = {
+            "offset": self._offset,
+            "line": self._line,
+            "position": self._position,
+            "newline": self._newline,
+            "discarding": self._discarding,
+            "scanner": save_scanner(scanner),
+        }
+        return Parsed(batch, scan.places[: batch.rows, 0], scan.row_record, rejects, warnings, bookmark)

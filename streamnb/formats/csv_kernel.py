@@ -1,0 +1,136 @@
+"""Finding the records and cells of CSV."""
+
+import numpy as np
+
+from streamnb.core.batch import Batch
+from streamnb.core.kernel import inner, kernel
+from streamnb.core.limits import QUOTED_LINES
+from streamnb.core.state import Bools, Longs, State
+from streamnb.formats.scan import (
+    BAD_BYTES,
+    FAULT,
+    PAUSED,
+    QUOTE,
+    SPACE,
+    Scan,
+    add_row,
+    byte_at,
+    past_byte_order_mark,
+)
+
+RAGGED, OPEN_QUOTE, LIKE_HEADER = range(FAULT, FAULT + 3)
+SIGNATURES = 1 << 14
+UNDECIDED = -1
+_ZERO, _NINE = b"09"
+
+
+class Table(State):
+    delimiter: int
+    keys: Longs  # per column; zero for one that is left out
+    least: int  # cells in a row that leaves out the unnamed columns at the end
+    spare: int  # 1 if rows end in a delimiter that the header lacks; the first row decides
+
+    # A row is like the header if its cells' signatures have this sum, or `enough` of them are `named`.
+    signature_sum: int
+    named: Bools
+    enough: int
+    vetted: int  # the line of a row that is like the header and yet is data
+
+    cells: int  # out: how many a ragged record has
+    quoted_numbers: bool  # out: a quoted cell may be a number with a comma in it
+
+
+def signature(first: int, last: int, length: int) -> int:
+    """A hash of a cell's first byte, last byte and length, blind to ASCII letter case. Never zero."""
+    word = (first | 0x20) << 16 | (last | 0x20) << 8 | length & 0xFF
+    return (word * word >> 13 ^ word) * 40_503 >> 7 | 1 << 44
+
+
+_signature = inner(signature)
+
+
+@kernel
+def scan_csv(scan: Scan, table: Table, batch: Batch) -> int:
+    raw, text, keys = scan.raw, batch.text, table.keys
+    delimiter, newline, size = table.delimiter, scan.newline, scan.size
+    while scan.at < size and batch.rows < len(scan.places):
+        cell = np.int64(batch.offsets[batch.rows])
+        if cell + len(keys) > len(batch.column):
+            break
+        at, used = past_byte_order_mark(raw, scan.at), scan.used
+        cells, breaks, signature_sum, named = 0, 0, 0, 0
+        while True:
+            start = used
+            byte = byte_at(raw, at)
+            while byte <= SPACE and byte != delimiter and byte != newline:
+                at += 1
+                byte = byte_at(raw, at)
+            if byte == QUOTE:
+                cursor, lines, divided = at + 1, 0, False
+                while True:
+                    if cursor >= size:
+                        return PAUSED
+                    byte = byte_at(raw, cursor)
+                    cursor += 1
+                    if byte == QUOTE:
+                        if byte_at(raw, cursor) != QUOTE:
+                            break
+                        cursor += 1
+                    elif byte == newline:
+                        lines += 1
+                        if lines >= QUOTED_LINES:
+                            return OPEN_QUOTE
+                    divided |= byte == delimiter
+                    text[np.uint64(used)] = byte
+                    used += 1
+                byte = byte_at(raw, cursor)
+                while byte <= SPACE and byte != delimiter and byte != newline:
+                    cursor += 1
+                    byte = byte_at(raw, cursor)
+                if byte == delimiter or byte == newline:
+                    at = cursor
+                    breaks += lines
+                    if divided and _ZERO <= text[used - 1] <= _NINE:
+                        table.quoted_numbers = True
+                elif lines:
+                    return OPEN_QUOTE
+                else:
+                    # Text that merely begins with a quotation, as in files that never quote.
+                    used, byte = start, QUOTE
+            while byte != delimiter and byte != newline:
+                text[np.uint64(used)] = byte
+                used += 1
+                at += 1
+                byte = byte_at(raw, at)
+            while used > start and byte_at(text, used - 1) <= SPACE:
+                used -= 1
+            if used > start:
+                mark = _signature(byte_at(text, start), byte_at(text, used - 1), used - start)
+                signature_sum += mark
+                named += table.named[np.uint64(mark & (SIGNATURES - 1))]
+            if cells < len(keys) and keys[np.uint64(cells)]:
+                index = np.uint64(cell)
+                batch.column[index], batch.start[index], batch.end[index] = keys[np.uint64(cells)], start, used
+                cell += 1
+            cells += 1
+            at += 1
+            if byte == newline:
+                break
+        if at > size:
+            break
+        if used > scan.used:
+            scan.stop = at
+            surplus = cells == len(keys) + 1 and used == start
+            if table.spare == UNDECIDED:
+                table.spare = surplus
+            if not (table.least <= cells <= len(keys) or (surplus and table.spare)):
+                table.cells = cells
+                return OPEN_QUOTE if breaks else RAGGED
+            if at > scan.valid:
+                return BAD_BYTES
+            if (signature_sum == table.signature_sum or named >= table.enough) and table.vetted != scan.line:
+                return LIKE_HEADER
+            add_row(scan, batch, cell, at)  # type: ignore[arg-type]
+        scan.at, scan.used = at, used
+        scan.line += 1 + breaks
+    return PAUSED

@@ -1,0 +1,123 @@
+"""CSV below its header."""
+
+from typing import Any
+
+import numpy as np
+
+from streamnb.core.batch import Batch
+from streamnb.core.hashing import column_key
+from streamnb.core.limits import COLUMNS, QUOTED_LINES
+from streamnb.core.saved import load, save
+from streamnb.formats.columns import name_columns
+from streamnb.formats.csv_kernel import (
+    LIKE_HEADER,
+    OPEN_QUOTE,
+    SIGNATURES,
+    UNDECIDED,
+    Table,
+    scan_csv,
+    signature,
+)
+from streamnb.formats.header import Heading, is_next_header, is_telling, read_heading
+from streamnb.formats.number_marks import Marks
+from streamnb.formats.parsed import Hints
+from streamnb.formats.scan import BAD_ENCODING, COMMA, PAUSED, Fault, Scan, Scanner
+
+
+def _signature(name: str) -> int:
+    encoded = name.encode()
+    return signature(encoded[0], encoded[-1], len(encoded))
+
+
+class CsvScanner(Scanner):
+    format = "csv"
+
+    def __init__(
+        self,
+        hints: Hints,
+        header: list[str],
+        delimiter: str,
+        spare: int = UNDECIDED,
+        marks: dict[str, int] | None = None,
+    ) -> None:
+        self._hints = hints
+        self._adopt(header, delimiter)
+        self._table.spare = spare
+        if marks is not None:
+            load(self._marks, marks)
+            self._warnings.clear()
+
+    def _adopt(self, header: list[str], delimiter: str) -> None:
+        self._header = header
+        names, self._warnings = name_columns(header, self._hints.labels)
+        self._names = {column_key(name): name for name in names if name}
+        table = self._table = Table()
+        table.delimiter, table.spare = ord(delimiter), UNDECIDED
+        table.keys = np.array([column_key(name) if name else 0 for name in names], np.int64)
+        table.least = max((number for number, name in enumerate(header, 1) if name), default=1)
+        given = [name for name in header if name]
+        table.signature_sum = sum(map(_signature, given))
+        table.enough = len(set(map(column_key, given))) // 2 + 1
+        table.named = np.zeros(SIGNATURES, np.bool_)
+        for name in filter(is_telling, given):
+            for spelling in (name, name.lower(), name.upper(), name.title()):
+                table.named[_signature(spelling) % SIGNATURES] = True
+        self._marks = Marks(table.delimiter, column_key(self._hints.id_column))
+
+    def room(self, size: int, rows: int) -> int:
+        width = len(self._header)
+        return min(size // 2 + width, rows * width)
+
+    def advance(self, scan: Scan, batch: Batch) -> Fault | None:
+        while (status := scan_csv(scan, self._table, batch)) != PAUSED:
+            if status == OPEN_QUOTE:
+                return self.unfinished(scan)
+            if scan.stop > scan.valid:
+                return Fault(scan.stop, *BAD_ENCODING)
+            if heading := self._next_header(scan):
+                # A batch has one set of columns and one dialect.
+                if not batch.rows:
+                    self._change_header(scan, heading)
+                return None
+            if status != LIKE_HEADER:
+                message = f"the row has {self._table.cells:,} cells, but the header has {len(self._header):,}"
+                return Fault(scan.stop, "ragged", message)
+            self._table.vetted = scan.line
+        return None
+
+    def _next_header(self, scan: Scan) -> Heading | None:
+        if scan.window.count(self._table.delimiter, scan.at, scan.stop) > COLUMNS:
+            return None
+        heading = read_heading(scan.record(scan.at, scan.stop).decode(), self._hints.labels)
+        return heading if is_next_header(heading, self._header) else None
+
+    def _change_header(self, scan: Scan, heading: Heading) -> None:
+        before, marks = self._names, self._marks
+        self._adopt(heading.names, heading.delimiter)
+        if self._marks.delimiter == marks.delimiter:
+            self._marks = marks
+        if self._names.keys() == before.keys():
+            self._warnings.clear()
+        else:
+            self._warnings.append(f"line {scan.line} is read as a new header, with other columns")
+        scan.skip_to(scan.stop)
+
+    def unfinished(self, scan: Scan) -> Fault:
+        message = f"a quote is left open: no closing quote within {QUOTED_LINES:,} lines gives a whole row"
+        return Fault(scan.line_end(), "quote", message)
+
+    def complete(self, scan: Scan, batch: Batch) -> list[str]:
+        batch.names = self._names
+        warnings, self._warnings = self._warnings, []
+        if self._table.quoted_numbers or self._table.delimiter != COMMA:
+            self._table.quoted_numbers = False
+            warnings += self._marks.respell(scan, batch)
+        return warnings
+
+    def saved(self) -> dict[str, Any]:
+        return {
+            "header": self._header,
+            "delimiter": chr(self._table.delimiter),
+            "spare": self._table.spare,
+            "marks": save(self._marks),
+        }

@@ -1,0 +1,102 @@
+"""Finding a CSV header: its delimiter, its place under any title, and its return in mid-stream."""
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from streamnb.core.hashing import column_key
+
+# On a tie the earlier wins: a comma is the likeliest to be part of a name.
+_DELIMITERS = "\t;|,"
+_NUMBER = re.compile(r"[-+]?[.,]?\d[-+\d.,:/eE ]*")
+
+
+@dataclass(frozen=True)
+class Heading:
+    """One line, read as a header."""
+
+    names: list[str]
+    delimiter: str
+    label: str | None  # the name that is the label column's
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.names))
+
+    @property
+    def has_number(self) -> bool:
+        return any(map(_NUMBER.fullmatch, self.names))
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:
+        cells = line.split(delimiter)
+    return [cell.strip() for cell in cells]
+
+
+def read_heading(line: str, labels: Sequence[str]) -> Heading:
+    """Split at the delimiter that sets the label column apart, or else gives the most cells."""
+    wanted = {label.strip().casefold() for label in labels}
+    line = line.removeprefix("\ufeff")
+    readings = []
+    for delimiter in [delimiter for delimiter in _DELIMITERS if delimiter in line] or ",":
+        names = _split(line, delimiter)
+        label = next((name for name in names if name.casefold() in wanted), None)
+        readings.append(Heading(names, delimiter if len(names) > 1 else ",", label))
+    return max(readings, key=lambda reading: (reading.label is not None, len(reading.names)))
+
+
+def _is_remark(heading: Heading) -> bool:
+    """A title, a comment, or a note such as `Exported:,today`."""
+    first, *others = heading.names or [""]
+    if not others:
+        return not re.fullmatch(r"[a-z0-9_.]+", first)
+    if re.match(r"#.|//|\[\d", first) or first.endswith(":") or heading.filled < 2:
+        return True
+    return heading.filled == 2 and others[0][:1].isdigit() and first[:1].isalpha()
+
+
+class HeaderSearch:
+    """Decides as early as it can, since the first row may be all that a pipe brings for a long time."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        self._labels = labels
+        self._seen: list[Heading] = []
+
+    def offer(self, line: str) -> tuple[int, Heading] | None:
+        """Take the next line that is not blank. Returns the header and its place among them, once known."""
+        heading = read_heading(line, self._labels)
+        self._seen.append(heading)
+        for place, earlier in enumerate(self._seen[:-1]):
+            if _is_remark(earlier) or len(_split(line, earlier.delimiter)) != len(earlier.names):
+                continue
+            # Under a header with no label column, a value such as `y` must not pass for one.
+            if heading.label is None or heading.has_number:
+                return place, earlier
+            if len(heading.label) == 1 and heading.filled <= earlier.filled:
+                return place, earlier
+        return None if heading.label is None else (len(self._seen) - 1, heading)
+
+    def best(self) -> tuple[int, Heading]:
+        """The likeliest header, when no more lines will be offered."""
+        return max(enumerate(self._seen), key=lambda seen: (not _is_remark(seen[1]), seen[1].filled > 1))
+
+
+def is_telling(name: str) -> bool:
+    """Whether a cell that equals this column name is unlikely to be a value."""
+    return len(name) > 1 and not _NUMBER.fullmatch(name)
+
+
+def is_next_header(heading: Heading, header: Sequence[str]) -> bool:
+    """Whether a line among the rows is the header again, perhaps with columns moved, added or renamed."""
+    known = {column_key(name) for name in header if name}
+    found = {column_key(name): name for name in heading.names if name}
+    if found.keys() == known:
+        return heading.filled == sum(map(bool, header))
+    if len(found) < heading.filled or any(_NUMBER.fullmatch(found[key]) for key in found.keys() - known):
+        return False
+    shared = sum(is_telling(found[key]) for key in found.keys() & known)
+    return len(known) > 1 and (found.keys() > known or 2 * shared > len(known))
