@@ -51,10 +51,11 @@ class ArffScanner(Scanner):
         self._declared = attributes
         names, _ = name_columns([attribute["name"] for attribute in attributes], indexed=False)
         self._names = {column_key(name): name for name in names if name}
+        self.columns = list(self._names.values())
         self.default_label = names[-1]
         self.nominal = {
             name: attribute["values"]
-            for name, attribute in zip(self._names.values(), attributes, strict=True)
+            for name, attribute in zip(self.columns, attributes, strict=True)
             if attribute["values"]
         }
         omitted = [attribute["omitted"].encode() for attribute in attributes]

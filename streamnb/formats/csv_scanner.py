@@ -51,6 +51,7 @@ class CsvScanner(Scanner):
         self._header = header
         names, self._warnings = name_columns(header, self._hints.labels)
         self._names = {column_key(name): name for name in names if name}
+        self.columns = list(self._names.values())
         table = self._table = Table()
         table.delimiter, table.spare = ord(delimiter), UNDECIDED
         table.keys = np.array([column_key(name) if name else 0 for name in names], np.int64)

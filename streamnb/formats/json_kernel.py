@@ -40,7 +40,7 @@ _REFUSED, _START, _MINUS, _NULL, _ZERO, _WHOLE, _FRACTION, _POWER, _WORD = range
 
 
 def _bare_value_automaton() -> Bytes:
-    """The next state, by state and byte. A value is whole in a state from _NULL to _WORD."""
+    """The next state, at `state << 8 | byte`. A value is whole in a state from _NULL to _WORD."""
     point, exponent, sign = range(_WORD + 1, _WORD + 4)
     moves = np.zeros((48, 256), np.uint8)
     for states, characters, target in (
@@ -63,7 +63,7 @@ def _bare_value_automaton() -> Bytes:
             moves[state, byte], state, fresh = fresh, fresh, fresh + 1
         moves[state, word[-1]] = _NULL if word == b"null" else _WORD
     moves[_MINUS, ord("I")] = moves[_START, ord("I")]
-    return moves
+    return moves.ravel()
 
 
 _MOVES = _bare_value_automaton()
@@ -224,9 +224,10 @@ def _read_object(scan: Scan, walk: Walk, batch: Batch, at: int) -> int:
         else:
             state = _START
             at -= 1
-            while following := np.int64(_MOVES[np.uint64(state), np.uint64(byte)]):
+            while byte_at(_MOVES, state << 8 | byte):
+                state = byte_at(_MOVES, state << 8 | byte)
                 text[np.uint64(used)] = byte
-                state, used, at = following, used + 1, at + 1  # type: ignore[assignment]
+                used, at = used + 1, at + 1
                 byte = byte_at(raw, at)
             if not _NULL <= state <= _WORD:
                 break

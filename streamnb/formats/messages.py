@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from streamnb.core.batch import Batch
 from streamnb.core.limits import RECORD_BYTES
 from streamnb.formats.json_scanner import JsonScanner
 from streamnb.formats.parsed import Hints, Parsed, Reject
 from streamnb.formats.reader import Reader
+from streamnb.formats.scan import Scan
 
 _FRAMED = "the value starts with schema-registry framing; send plain JSON, with a plain serialiser"
 
@@ -20,11 +22,23 @@ def _as_lines(values: Sequence[bytes]) -> bytes:
     return b"".join([value.replace(b"\n", b"\r") + b"\n" for value in values])
 
 
+class _MessageScanner(JsonScanner):
+    """Numbers each row by its message, so that blank values count too."""
+
+    def complete(self, scan: Scan, batch: Batch) -> list[str]:
+        batch.position = scan.places[: batch.rows, 0] - 1
+        return super().complete(scan, batch)
+
+
 class MessageReader:
     """Its results depend on nothing that it read before, so one reader can serve every partition."""
 
     def __init__(self) -> None:
-        self._scanner = JsonScanner()
+        self._scanner = _MessageScanner()
+
+    def warm_up(self) -> None:
+        """Load or compile the kernel now."""
+        list(self.read([b"{}"], [0]))
 
     def read(
         self,
@@ -59,17 +73,20 @@ class _Messages:
         self._id_prefix = id_prefix
 
     def place(self, parsed: Parsed) -> Parsed:
-        batch, indices = parsed.batch, parsed.lines - 1
+        batch, indices = parsed.batch, parsed.batch.position
         batch.position, batch.id_prefix = self._offsets[indices], self._id_prefix
         if self._times is not None:
             batch.time = self._times[indices]
         rejects = [self._place_reject(reject) for reject in parsed.rejects]
         last = parsed.bookmark["line"] - 2 + parsed.bookmark["discarding"]
         bookmark = {"offset": int(self._offsets[last]) + 1}
-        return Parsed(batch, batch.position, lambda row: self.values[indices[row]], rejects, bookmark=bookmark)
+        return Parsed(batch, lambda row: self._locate(indices[row]), rejects, bookmark=bookmark)
+
+    def _locate(self, index: int) -> tuple[int, bytes]:
+        return int(self._offsets[index]), self.values[index]
 
     def _place_reject(self, reject: Reject) -> Reject:
-        offset, value = int(self._offsets[reject.line - 1]), self.values[reject.line - 1]
+        offset, value = self._locate(reject.line - 1)
         if value[0] == 0 and len(value) > 5 and value[1] != ord("{"):
             return Reject(offset, offset, "framing", _FRAMED, value)
         record = reject.record if len(value) > RECORD_BYTES else value

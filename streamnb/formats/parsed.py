@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamnb.core.batch import Batch
-from streamnb.core.state import Longs
 
 BATCH_ROWS = 8_192
 
@@ -42,13 +41,18 @@ class Parsed:
     """One stretch of input. The batch may have no rows."""
 
     batch: Batch
-    lines: Longs  # per row, as in `Reject.line`
-    record: Callable[[int], bytes]  # a row as it stood in the input
+    # The line and the raw record of a row.
+    locate: Callable[[int], tuple[int, bytes]]
     rejects: list[Reject] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     # A reader that is given this goes on just after the stretch.
     bookmark: Bookmark = field(default_factory=dict)
+    # The header's names, even if no row follows it. JSON has none.
+    columns: Sequence[str] = ()
+    # ARFF's last attribute.
+    default_label: str | None = None
 
     def reject(self, row: int, reason: str, message: str) -> Reject:
         """Refuse a row of the batch after all."""
-        return Reject(int(self.lines[row]), int(self.batch.position[row]), reason, message, self.record(row))
+        line, record = self.locate(row)
+        return Reject(line, int(self.batch.position[row]), reason, message, record)

@@ -120,4 +120,4 @@ class Reader:
             "discarding": self._discarding,
             "scanner": save_scanner(scanner),
         }
-        return Parsed(batch, scan.places[: batch.rows, 0], scan.row_record, rejects, warnings, bookmark)
+        return Parsed(batch, scan.locate, rejects, warnings, bookmark, scanner.columns, scanner.default_label)

@@ -2,6 +2,7 @@
 
 import codecs
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -71,8 +72,9 @@ class Scan(State):
     def record(self, start: int, end: int) -> bytes:
         return bytes(self.window[start:end]).rstrip(b"\r\n")
 
-    def row_record(self, row: int) -> bytes:
-        return self.record(*self.places[row, 1:])
+    def locate(self, row: int) -> tuple[int, bytes]:
+        line, start, end = self.places[row].tolist()
+        return line, self.record(start, end)
 
     def skip_to(self, end: int) -> None:
         self.line += self.window.count(self.newline, self.at, end)
@@ -87,6 +89,10 @@ class Scanner(ABC):
     format: ClassVar[str]
     # Bytes that can complete a record. Until one arrives, a long record is not scanned again.
     closers = b"\r\n"
+    # What a header declares.
+    columns: Sequence[str] = ()
+    default_label: str | None = None
+    nominal: Mapping[str, list[str]] = {}
 
     @abstractmethod
     def room(self, size: int, rows: int) -> int:
