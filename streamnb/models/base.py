@@ -32,6 +32,7 @@ class Work(State):
     """Steps in order, one per row of `batch`: predict the row if `serve` says so, then learn its label."""
 
     batch: Batch  # typed already
+    frozen: bool  # even an unsupervised model learns nothing
     serve: Bools
     label: Ints  # the class, or -1 to learn nothing
     # Ties a late label to the step that served its row: both carry the same number, counted up from 0 over
@@ -109,6 +110,10 @@ class Model(Saved, ABC):
     @abstractmethod
     def process(self, work: Work, start: int, stop: int) -> None:
         """Carry out the steps from `start` up to `stop`. How the steps are cut into calls changes nothing."""
+
+    @abstractmethod
+    def rebuild(self) -> None:
+        """Derive the tables from what the model remembers. The registry calls it once on a new model."""
 
     @abstractmethod
     def settle(self) -> None:

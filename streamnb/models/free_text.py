@@ -1,0 +1,75 @@
+"""Telling a column of free text from one of categories, ids or timestamps."""
+
+import numpy as np
+
+from streamnb.core.batch import Batch
+from streamnb.core.kernel import inner
+from streamnb.core.state import Bools, Floats2, Longs, State
+
+_SEEN, _NOVEL, _PHRASES, _SENTENCES, _LONG = range(5)
+_MANY_VALUES = 48
+_MEMORY = 2048
+_BYTES_READ = 200
+
+
+class TextColumns(State):
+    """A column is text if its values are sentences and seldom repeat, or are phrases and many."""
+
+    enabled: bool
+    # Per column.
+    is_text: Bools
+    decided: Bools  # by the user
+    tally: Floats2
+
+    def __init__(self, enabled: bool) -> None:
+        self.enabled = enabled
+
+    def open_columns(self, width: int, slots: Longs, categorical: Bools, text: Bools) -> None:
+        self.is_text, self.decided = np.resize(self.is_text, width), np.resize(self.decided, width)
+        self.tally = np.resize(self.tally, (width, _LONG + 1))
+        self.is_text[slots], self.decided[slots] = text & self.enabled, categorical | text
+        self.tally[slots] = 0
+
+
+@inner
+def _count_words(batch: Batch, cell: int) -> int:
+    """Runs of letters, and pairs of characters from scripts without spaces. Dates and ids count as none."""
+    start = batch.start[cell]
+    end = min(batch.end[cell], start + _BYTES_READ)
+    words, wide, digits, run, in_code = 0, 0, 0, 0, False
+    for position in range(start, end):
+        byte = batch.text[position]
+        digit = 48 <= byte <= 57
+        run = run + 1 if byte >= 128 or 97 <= (byte | 32) <= 122 else 0
+        # Letters that touch digits, as in a hexadecimal id, are no word.
+        in_code = digit or (in_code and run > 0)
+        words += run == 2 and not in_code
+        wide += byte >= 0xE0
+        digits += digit
+    words = max(words, (wide + 1) // 2)
+    return words if words >= 5 or digits * 5 < end - start else 0
+
+
+@inner
+def observe_value(text: TextColumns, column: int, batch: Batch, cell: int, novel: bool) -> None:
+    """Count a learned value; `novel` says that the column's dictionary did not hold it."""
+    if text.decided[column] or not text.enabled:
+        return
+    tally = text.tally[column]
+    tally[_SEEN] += 1
+    if novel:
+        words = _count_words(batch, cell)
+        tally[_NOVEL] += 1
+        tally[_PHRASES] += words >= 2
+        tally[_SENTENCES] += words >= 3
+        tally[_LONG] += words >= 5
+        if tally[_NOVEL] >= _MEMORY:
+            for index in range(len(tally)):
+                tally[index] /= 2
+    distinct = tally[_NOVEL]
+    text.is_text[column] = (
+        tally[_LONG] * 2 > distinct
+        or (tally[_SENTENCES] * 3 > distinct and tally[_SEEN] <= 2 * distinct)
+        or (tally[_SENTENCES] * 3 > distinct and distinct > _MANY_VALUES / 4)
+        or (tally[_PHRASES] * 2 > distinct and distinct > _MANY_VALUES)
+    )

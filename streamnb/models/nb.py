@@ -1,0 +1,7 @@
+"""Naive Bayes."""
+
+from streamnb.models.weighted import WeightedBayes
+
+
+class NaiveBayes(WeightedBayes):
+    period = 4096

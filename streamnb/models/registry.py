@@ -1,0 +1,20 @@
+"""The models by name. Each is imported only when it is chosen."""
+
+import importlib
+
+from streamnb.core.errors import UsageError
+from streamnb.models.base import Model, ModelOptions
+
+_MODELS = {
+    "nb": "nb.NaiveBayes",
+}
+MODEL_NAMES = tuple(_MODELS)
+
+
+def create_model(name: str, options: ModelOptions) -> Model:
+    if name not in _MODELS:
+        raise UsageError(f"unknown model {name!r}; choose from: {', '.join(MODEL_NAMES)}")
+    module, model_class = _MODELS[name].rsplit(".", 1)
+    model: Model = getattr(importlib.import_module(f"streamnb.models.{module}"), model_class)(options)
+    model.rebuild()
+    return model
