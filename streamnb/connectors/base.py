@@ -1,8 +1,10 @@
 """What the daemon asks of a source of records, and of a sink for lines."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
 
 from streamnb.connectors.delivery import Delivery, Position
 
@@ -13,7 +15,7 @@ class Lines:
 
     data: bytes
     # For each line, the `batch.position` of its record.
-    positions: Sequence[int]
+    positions: NDArray[np.int64]
     origin: Any = None
 
 

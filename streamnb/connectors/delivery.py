@@ -5,8 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from streamnb.core.batch import Batch
 from streamnb.formats.parsed import Bookmark, Parsed
 
@@ -42,39 +40,46 @@ class Delivery:
         return self.parsed.batch.rows
 
     @property
+    def start(self) -> int | None:
+        """The position of its first record."""
+        positions = [reject.position for reject in self.parsed.rejects[:1]]
+        return min(positions + self.parsed.batch.position[: self.rows][:1].tolist(), default=None)
+
+    @property
     def end(self) -> int:
         """One past the position of its last record, or 0 if it has none."""
         positions = [reject.position for reject in self.parsed.rejects[-1:]]
         return max(positions + self.parsed.batch.position[: self.rows][-1:].tolist(), default=-1) + 1
 
-    def take(self, rows: int) -> tuple["Delivery", "Delivery | None"]:
-        """The records up to the end of so many rows (at least one), and the rest if there is any."""
-        if rows > self.rows:
-            return self, None
-        return self.split(int(self.parsed.batch.position[rows - 1]) + 1)
-
     def split(self, position: int) -> tuple["Delivery", "Delivery | None"]:
         """The records before `position`, and the rest if there is any."""
         if position >= self.end:
             return self, None
-        parsed = self.parsed
-        row = int(np.searchsorted(parsed.batch.position[: self.rows], position))
         head = replace(
-            parsed,
-            batch=slice_rows(parsed.batch, 0, row),
-            rejects=[reject for reject in parsed.rejects if reject.position < position],
+            self.parsed,
+            batch=slice_rows(self.parsed.batch, 0, self._rows_before(position)),
+            rejects=[reject for reject in self.parsed.rejects if reject.position < position],
         )
-        tail = replace(
-            parsed,
-            batch=slice_rows(parsed.batch, row, self.rows),
-            locate=_Shifted.by(parsed.locate, row),
-            rejects=parsed.rejects[len(head.rejects) :],
-            warnings=[],
-        )
+        tail = self.without_those_before(position)
         return (
-            replace(self, parsed=head, resume=lambda first: self.resume(position if first is None else first)),
-            replace(self, parsed=tail),
+            replace(
+                self, parsed=head, resume=lambda first: self.resume(position if first is None else first)
+            ),
+            replace(tail, parsed=replace(tail.parsed, warnings=[])),
         )
+
+    def without_those_before(self, position: int) -> "Delivery":
+        row = self._rows_before(position)
+        parsed = replace(
+            self.parsed,
+            batch=slice_rows(self.parsed.batch, row, self.rows),
+            locate=_Shifted.by(self.parsed.locate, row),
+            rejects=[reject for reject in self.parsed.rejects if reject.position >= position],
+        )
+        return replace(self, parsed=parsed)
+
+    def _rows_before(self, position: int) -> int:
+        return int(self.parsed.batch.position[: self.rows].searchsorted(position))
 
 
 class _Shifted(NamedTuple):

@@ -92,14 +92,18 @@ class FileSink:
             return None
         length, digest = saved
         with self._path.open("rb") as file:
-            intact = _tail_digest(file.fileno(), length) == digest and file.read(len(self._header)) == self._header
+            intact = (
+                _tail_digest(file.fileno(), length) == digest and file.read(len(self._header)) == self._header
+            )
         return length if intact and (rewind or self._path.stat().st_size == length) else None
 
     def _move_aside(self) -> None:
         if self._path.exists() and self._path.stat().st_size:
             names = (self._path.with_stem(f"{self._path.stem}.old-{count}") for count in itertools.count(1))
             aside = self._path.rename(next(name for name in names if not os.path.lexists(name)))
-            log.warning("%s held lines that this state cannot continue; they are now in %s", self._path, aside)
+            log.warning(
+                "%s held lines that this state cannot continue; they are now in %s", self._path, aside
+            )
 
     def _append(self, data: bytes) -> None:
         try:

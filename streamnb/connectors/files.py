@@ -24,7 +24,9 @@ class FileSource:
     live = False
     rereadable = True
 
-    def __init__(self, paths: list[Path], hints: Hints, remember: bool = False, scored_into: str = "") -> None:
+    def __init__(
+        self, paths: list[Path], hints: Hints, remember: bool = False, scored_into: str = ""
+    ) -> None:
         self._paths = paths
         self._hints = hints
         self._remember = remember
@@ -81,8 +83,7 @@ class FileSource:
                             arrived=started,
                             fraction_done=(bytes_done + archive.progress * reading.size) / total,
                         )
-                        if unread := delivery.split(reading.skip_to)[1] if reading.skip_to else delivery:
-                            yield unread
+                        yield delivery.without_those_before(reading.skip_to) if reading.skip_to else delivery
                         started = time.perf_counter()
                 readings[index] = finished = replace(reading, finished=True)
                 nothing = Parsed(Batch(0, 0), lambda _: (0, b""))

@@ -29,6 +29,10 @@ class Save:
     snapshot: Snapshot
     journals: list[BinaryIO]
 
+    @property
+    def journalled(self) -> bool:
+        return bool(self.journals)
+
     def entries(self) -> Iterator[Entry]:
         try:
             for journal in self.journals:

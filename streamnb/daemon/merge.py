@@ -1,0 +1,143 @@
+"""The order in which the engine gets the input and `--labels`."""
+
+import asyncio
+import sys
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+
+from streamnb.connectors.base import Source
+from streamnb.connectors.delivery import Delivery
+
+# Finished labels are read ahead before each block of so many input records.
+BLOCK = 4_096
+# An input that has kept the engine waiting so long has no backlog, and live labels stop waiting for it.
+QUIET_SECONDS = 1.0
+_READ_AHEAD = 2
+
+
+class Feed:
+    """A source that is read ahead, into a bounded queue."""
+
+    def __init__(self, source: Source, arrival: asyncio.Event) -> None:
+        self.source = source
+        self.waiting: deque[Delivery] = deque()
+        self._arrival = arrival
+        self._room = asyncio.Event()
+        self._pump = asyncio.create_task(self._read_ahead())
+        self._pump.add_done_callback(lambda _: arrival.set())
+
+    @property
+    def ended(self) -> bool:
+        """Raises the source's failure, once everything before it has been taken."""
+        if self.waiting or not self._pump.done():
+            return False
+        if not self._pump.cancelled():
+            self._pump.result()
+        return True
+
+    def take(self, rows: int, before: int = sys.maxsize) -> Delivery:
+        """At most so many rows, and only those before a position."""
+        delivery = self.waiting.popleft()
+        if rows <= delivery.rows:
+            before = min(before, int(delivery.parsed.batch.position[rows - 1]) + 1)
+        head, tail = delivery.split(before)
+        if tail is not None:
+            self.waiting.appendleft(tail)
+        self._room.set()
+        return head
+
+    def stop(self) -> None:
+        self.source.stop()
+        if self.source.rereadable:
+            self.abandon()
+
+    def abandon(self) -> None:
+        if not self._pump.cancel() and not self._pump.cancelled():
+            self._pump.exception()  # a failure further on no longer matters
+        self.waiting.clear()
+
+    async def _read_ahead(self) -> None:
+        while delivery := await self.source.read():
+            self.waiting.append(delivery)
+            self._arrival.set()
+            while len(self.waiting) >= _READ_AHEAD:
+                self._room.clear()
+                await self._room.wait()
+
+
+class Merge:
+    """Labels run ahead of the input for as long as the engine has room to keep them, and then wait.
+
+    `filled_block` is saved with the state, so that a resumed job merges as an unbroken one does.
+    """
+
+    def __init__(self, rows: Source, labels: Source | None, filled_block: int | None) -> None:
+        self.filled_block = filled_block
+        self.stopped = False
+        self._arrival = asyncio.Event()
+        self._rows = Feed(rows, self._arrival)
+        self._labels = None if labels is None else Feed(labels, self._arrival)
+        self._feeds = [self._rows] if self._labels is None else [self._rows, self._labels]
+        self._quiet_seconds = 0.0
+
+    def stop(self) -> None:
+        self.stopped = True
+        for feed in self._feeds:
+            feed.stop()
+
+    def close(self) -> None:
+        for feed in self._feeds:
+            feed.abandon()
+
+    async def deliveries(
+        self, step_rows: Callable[[], int], label_room: Callable[[], int]
+    ) -> AsyncIterator[tuple[Delivery, bool]]:
+        """Each with whether it holds labels. The engine must have taken one before the next is asked for."""
+        rows, labels = self._rows, self._labels
+        while labels is not None and not (labels.ended or rows.ended):
+            if labels.source.live:
+                room = label_room() or (BLOCK if self._quiet_seconds >= QUIET_SECONDS else 0)
+                if labels.waiting and room:
+                    yield labels.take(min(room, step_rows())), True
+                if rows.waiting:
+                    if len(rows.waiting) >= _READ_AHEAD:
+                        self._quiet_seconds = 0.0
+                    yield rows.take(step_rows()), False
+                elif not (labels.waiting and room or rows.ended or labels.ended):
+                    await self._wait_quietly(held_up=bool(labels.waiting))
+                continue
+            if not rows.waiting:
+                await self._wait()
+            elif (block := _block_of(rows.waiting[0])) in (None, self.filled_block):
+                yield rows.take(step_rows(), ((block or 0) + 1) * BLOCK), False
+            elif not (room := label_room()):
+                self.filled_block = block
+            elif labels.waiting:
+                yield labels.take(min(room, step_rows())), True
+            else:
+                await self._wait()
+
+        # One of the two has ended, so the other has nothing more to wait for.
+        for feed in self._feeds:
+            while not feed.ended:
+                if feed.waiting:
+                    yield feed.take(step_rows()), feed is labels
+                else:
+                    await self._wait()
+
+    async def _wait(self) -> None:
+        self._arrival.clear()
+        await self._arrival.wait()
+
+    async def _wait_quietly(self, held_up: bool) -> None:
+        started = time.monotonic()
+        alarm = asyncio.get_running_loop().call_later(QUIET_SECONDS, self._arrival.set)
+        await self._wait()
+        alarm.cancel()
+        if held_up and self._rows.source.live:
+            self._quiet_seconds += time.monotonic() - started
+
+
+def _block_of(delivery: Delivery) -> int | None:
+    return None if delivery.start is None else delivery.start // BLOCK

@@ -1,0 +1,142 @@
+"""Sources wrapped for a replay: `--from`, `--to` and `--speed`."""
+
+import asyncio
+import contextlib
+import math
+import time
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from streamnb.connectors.base import Source
+from streamnb.connectors.delivery import Delivery, Position
+from streamnb.core.errors import UsageError
+from streamnb.engine.times import event_times, parse_time
+
+# No archive has so many records, and every Unix time since 2001 is as large.
+_SMALLEST_TIME = 1_000_000_000
+
+
+class Point(NamedTuple):
+    value: float
+    is_time: bool
+
+
+def parse_point(option: str, text: str | None, time_column: str | None) -> Point | None:
+    if text is None:
+        return None
+    if text.isdecimal() and (time_column is None or int(text) < _SMALLEST_TIME):
+        return Point(int(text), is_time=False)
+    if (seconds := parse_time(text)) is None:
+        raise UsageError(f"{option} {text!r} is neither a record number nor a time such as 2024-05-01T12:00")
+    if time_column is None:
+        raise UsageError(f"{option} {text!r} is a time, so it needs --time, the column to compare it with")
+    return Point(seconds, is_time=True)
+
+
+class _Wrapper:
+    def __init__(self, source: Source, time_column: str | None) -> None:
+        self.live, self.rereadable = source.live, source.rereadable
+        self._source = source
+        self._time_column = time_column
+
+    async def open(self, saved: Position) -> bool:
+        return await self._source.open(saved)
+
+    def position(self) -> Position:
+        return self._source.position()
+
+    def stop(self) -> None:
+        self._source.stop()
+
+    async def close(self) -> None:
+        await self._source.close()
+
+    async def _times(self, delivery: Delivery) -> np.typing.NDArray[np.float64]:
+        return await asyncio.to_thread(event_times, delivery.parsed.batch, self._time_column)
+
+
+class Ranged(_Wrapper):
+    """From the first record that reaches `start`, up to the first that reaches `stop`.
+
+    Times need not be in order: two replays that meet at a point still share no record, and miss none.
+    """
+
+    def __init__(
+        self, source: Source, start: Point | None, stop: Point | None, time_column: str | None
+    ) -> None:
+        super().__init__(source, time_column)
+        if start and stop and start.is_time == stop.is_time and start.value >= stop.value:
+            raise UsageError("--from must come before --to")
+        self._start, self._stop = start, stop
+        self._started = start is None
+        self._ended = False
+
+    async def open(self, saved: Position) -> bool:
+        carries_on = await super().open(saved)
+        if carries_on and self._start and saved.get("passed") == list(self._start):
+            self._started = True
+        return carries_on
+
+    def position(self) -> Position:
+        return {**super().position(), "passed": self._start if self._started else None}
+
+    async def read(self) -> Delivery | None:
+        while not self._ended and (delivery := await self._source.read()):
+            if self._stop and (end := await self._reaches(delivery, self._stop)) is not None:
+                delivery, self._ended = delivery.split(end)[0], True
+            if self._start and not self._started:
+                start = await self._reaches(delivery, self._start)
+                self._started = start is not None
+                # The engine gets even a stretch that is all left out, for its header and its position.
+                delivery = delivery.without_those_before(delivery.end if start is None else start)
+            resume, passed = delivery.resume, {"passed": self.position()["passed"]}
+            return replace(delivery, resume=lambda first: {**resume(first), **passed})  # noqa: B023
+        return None
+
+    async def _reaches(self, delivery: Delivery, point: Point) -> int | None:
+        """The position of the delivery's first record at or past the point."""
+        if not point.is_time:
+            return int(point.value) if point.value < delivery.end else None
+        rows = np.flatnonzero(await self._times(delivery) >= point.value)
+        return int(delivery.parsed.batch.position[rows[0]]) if len(rows) else None
+
+
+class Paced(_Wrapper):
+    """Holds each row back until its time has come. A row with no time, or an earlier one, does not wait."""
+
+    def __init__(self, source: Source, speed: float, time_column: str | None) -> None:
+        super().__init__(source, time_column)
+        self._speed = speed
+        self._stopped = asyncio.Event()
+        self._held: Delivery | None = None
+        self._due = np.zeros(0)  # for each row held, on the monotonic clock
+        self._origin: tuple[float, float] | None = None  # the first event time, and when it was read
+
+    def stop(self) -> None:
+        super().stop()
+        self._stopped.set()
+
+    async def read(self) -> Delivery | None:
+        if self._held is None:
+            if (delivery := await self._source.read()) is None:
+                return None
+            self._held, self._due = delivery, self._schedule(await self._times(delivery))
+        if len(self._due) and (wait := self._due[0] - time.monotonic()) > 0:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._stopped.wait(), wait)
+        ready = max(1, int(self._due.searchsorted(time.monotonic(), "right")))
+        if ready >= len(self._due) or self._stopped.is_set():
+            delivery, self._held = self._held, None
+        else:
+            delivery, self._held = self._held.split(int(self._held.parsed.batch.position[ready]))
+            self._due = self._due[ready:]
+        return replace(delivery, arrived=time.perf_counter())
+
+    def _schedule(self, times: np.typing.NDArray[np.float64]) -> np.typing.NDArray[np.float64]:
+        known = np.isfinite(times)
+        if self._origin is None and known.any():
+            self._origin = times[known][0], time.monotonic()
+        first_time, began = self._origin or (0.0, 0.0)
+        return np.maximum.accumulate(np.where(known, began + (times - first_time) / self._speed, -math.inf))

@@ -1,0 +1,178 @@
+"""The loop: read, step, publish, save. Each stage has its own thread, so on a backlog they overlap."""
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from typing import Any
+
+from streamnb.connectors.delivery import Delivery
+from streamnb.connectors.worker import Worker
+from streamnb.core.errors import StreamnbError
+from streamnb.daemon.merge import Merge
+from streamnb.daemon.processor import Processor
+from streamnb.daemon.progress import INPUT, LABELS, Progress, to_entry
+from streamnb.daemon.publisher import Publication, Publisher
+from streamnb.daemon.wiring import Connections
+from streamnb.formats.records import reject_lines
+from streamnb.storage.codec import Frozen, freeze, pack
+from streamnb.storage.folder import StateFolder
+from streamnb.telemetry.monitor import Monitor
+
+# With the step in hand and the time that a save takes, a kill costs under three seconds of repeated work.
+SAVE_SECONDS = 2.0
+# A journal already holds a light stream's records, so its predictions are seldom held up for a snapshot.
+JOURNALLED_SAVE_SECONDS = 30.0
+_CHECK_SECONDS = 0.1
+
+
+class Pipeline:
+    """`worker` is the only thread that touches the engine."""
+
+    def __init__(
+        self,
+        connections: Connections,
+        processor: Processor,
+        worker: Worker,
+        folder: StateFolder | None,
+        progress: Progress,
+        monitor: Monitor,
+    ) -> None:
+        self._connections = connections
+        self._processor = processor
+        self._worker = worker
+        self._folder = folder
+        self._progress = progress
+        self._monitor = monitor
+        self._journal = folder if connections.needs_journal else None
+        self._merge = Merge(connections.input, connections.labels, progress.filled_block)
+        self._publisher = Publisher(connections.output, connections.rejects, monitor, self.stop)
+        # Held from a step until its outcome is queued, so that a save sees engine and output agree.
+        self._turn = asyncio.Lock()
+        self._unsaved: dict[str, Delivery] = {}
+        self._ended = asyncio.Event()
+
+    @property
+    def stopped(self) -> bool:
+        return self._merge.stopped
+
+    def stop(self) -> None:
+        self._merge.stop()
+        for sink in self._connections.sinks.values():
+            sink.stop()
+
+    async def run(self) -> list[str]:
+        """Runs until the input ends or `stop` is called. Returns the engine's last warnings."""
+        try:
+            # It records where the output starts, which is what a rerun after an early kill goes back to.
+            await self._save()
+            self._monitor.ready()
+            return await _first_to_end(self._work(), self._publisher.run())
+        finally:
+            self._merge.close()
+
+    async def _work(self) -> list[str]:
+        failure, _ = await _all_unless_one_fails(self._classify(), self._save_periodically())
+        await self._publisher.queue.join()
+        warnings = [] if self.stopped or failure else await self._worker.run(self._processor.engine.finish)
+        if self._unsaved:
+            await self._save()
+        if failure:
+            raise failure
+        return warnings
+
+    async def _classify(self) -> StreamnbError | None:
+        """A source's failure is returned, not raised: what came before it is sound, and is still saved."""
+        processor, shard = self._processor, self._monitor.shard()
+        deliveries = self._merge.deliveries(lambda: processor.step_rows, lambda: processor.engine.label_room)
+        try:
+            while True:
+                try:
+                    delivery, labels = await anext(deliveries)
+                except StopAsyncIteration:
+                    return None
+                except StreamnbError as failure:
+                    return failure
+                role = LABELS if labels else INPUT
+                async with self._turn:
+                    with self._monitor.busy("classifying"):
+                        publication = await self._worker.run(self._step, delivery, role)
+                    self._unsaved[role] = delivery
+                    await self._publisher.queue.put(publication)
+                if self._folder is not None:
+                    shard.changed()
+                if delivery.fraction_done is not None and not labels:
+                    self._monitor.fraction_done = delivery.fraction_done
+        finally:
+            self._ended.set()
+
+    def _step(self, delivery: Delivery, role: str) -> Publication:
+        outcome = self._processor.process(delivery.parsed, labels=role == LABELS)
+        rejects = outcome.rejects if self._connections.rejects else []
+        lines = reject_lines(rejects, delivery.source, delivery.unit)
+        if delivery.rows or outcome.rejects:
+            self._progress.blank = False
+            if self._journal is not None:
+                self._journal.journal(to_entry(delivery, role, lines))
+        return Publication(delivery, outcome, lines)
+
+    async def _save_periodically(self) -> None:
+        saved_at, busy_then = time.monotonic(), 0.0
+        while self._folder is not None and not self._ended.is_set():
+            await asyncio.wait([ended := asyncio.create_task(self._ended.wait())], timeout=_CHECK_SECONDS)
+            ended.cancel()
+            waited, worked = time.monotonic() - saved_at, self._processor.busy_seconds - busy_then
+            due = waited >= SAVE_SECONDS
+            if self._journal is not None and waited < JOURNALLED_SAVE_SECONDS:
+                # Redoing a journal takes as long again as the steps did, to parse it.
+                due = due and worked >= SAVE_SECONDS / 2
+            if due and self._unsaved and not self._ended.is_set():
+                saved_at, busy_then = time.monotonic(), self._processor.busy_seconds
+                await self._save()
+
+    async def _save(self) -> None:
+        if (folder := self._folder) is None:
+            return
+        sinks = self._connections.sinks
+        with self._monitor.busy("saving"):
+            # 1. Pause the engine until all that it has answered is written, and copy its state.
+            async with self._turn:
+                await self._publisher.queue.join()
+                if self._publisher.reader_gone and self._journal is None:
+                    # Predictions were dropped. The last save stands, so that a rerun makes them again.
+                    return
+                for role, delivery in self._unsaved.items():
+                    self._progress.move(role, delivery.resume(None))
+                for role, sink in sinks.items():
+                    self._progress.move(role, sink.position())
+                self._progress.filled_block = self._merge.filled_block
+                self._unsaved.clear()
+                number, frozen = await self._worker.run(self._freeze, folder)
+            # 2. The engine runs on. The output must reach the disk before the snapshot that counts on it.
+            for sink in sinks.values():
+                await sink.flush()
+            await asyncio.to_thread(lambda: folder.write(number, pack(frozen)))
+        self._monitor.shard().saved()
+        if self._unsaved:
+            self._monitor.shard().changed()
+
+    def _freeze(self, folder: StateFolder) -> tuple[int, Frozen]:
+        return folder.next_number(), freeze(self._progress.added_to(self._processor.engine.snapshot()))
+
+
+async def _first_to_end(*coroutines: Coroutine[Any, Any, Any]) -> Any:
+    return (await _run_together(coroutines, asyncio.FIRST_COMPLETED))[0]
+
+
+async def _all_unless_one_fails(*coroutines: Coroutine[Any, Any, Any]) -> list[Any]:
+    return await _run_together(coroutines, asyncio.FIRST_EXCEPTION)
+
+
+async def _run_together(coroutines: tuple[Coroutine[Any, Any, Any], ...], until: str) -> list[Any]:
+    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=until)
+        return [task.result() for task in tasks if task in done]
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,70 @@
+"""Parsed records in, lines out. Every loop that drives an engine does so through this."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamnb.engine.engine import Engine
+from streamnb.engine.results import Step
+from streamnb.engine.stats import EngineStats
+from streamnb.formats.parsed import Parsed, Reject
+from streamnb.formats.predictions import Writer
+
+# Saves, signals and /model wait for the step in hand, and its probabilities are all in memory at once.
+_STEP_SECONDS = 0.2
+_STEP_PROBABILITIES = 1 << 18
+_FIRST_STEP_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Outcome:
+    step: Step
+    lines: bytes
+    positions: NDArray[np.int64]  # for each prediction, the `batch.position` of its record
+    rejects: list[Reject]  # the reader's and the engine's, in input order
+    warnings: list[str]
+    stats: EngineStats
+
+
+class Processor:
+    """Its calls block, and must come from one thread at a time. Without a writer, `Outcome.lines` is empty."""
+
+    def __init__(self, engine: Engine, writer: Writer | None = None) -> None:
+        self.engine = engine
+        self.writer = writer
+        # How many rows the next step should have at most. It affects no result.
+        self.step_rows = _FIRST_STEP_ROWS
+        self.busy_seconds = 0.0
+        self._columns: Sequence[str] = ()
+
+    def warm_up(self) -> None:
+        self.engine.warm_up()
+        if self.writer is not None:
+            self.writer.warm_up()
+
+    def process(self, parsed: Parsed, labels: bool = False) -> Outcome:
+        """`labels` says that the records come from the second source."""
+        started, batch = time.perf_counter(), parsed.batch
+        if parsed.columns and parsed.columns != self._columns and not labels:
+            self.engine.expect_columns(parsed.columns, parsed.default_label)
+            self._columns = parsed.columns
+        step = self.engine.step_labels(batch) if labels else self.engine.step(batch)
+        rejects = parsed.rejects + [parsed.reject(*refusal) for refusal in step.refused]
+        outcome = Outcome(
+            step,
+            self.writer.write(step.runs) if self.writer else b"",
+            np.concatenate([batch.position[run.rows] for run in step.runs] or [batch.position[:0]]),
+            sorted(rejects, key=lambda reject: reject.position),
+            parsed.warnings + step.warnings,
+            self.engine.stats(),
+        )
+        seconds = time.perf_counter() - started
+        self.busy_seconds += seconds
+        if batch.rows and not labels:
+            in_time = int(batch.rows * _STEP_SECONDS / seconds)
+            in_memory = _STEP_PROBABILITIES // (len(outcome.stats.classes) + 1)
+            self.step_rows = max(1, min(in_time, in_memory, 4 * self.step_rows))
+        return outcome

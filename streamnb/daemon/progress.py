@@ -1,0 +1,81 @@
+"""What the daemon keeps in a snapshot and a journal, beside the engine's own state."""
+
+import itertools
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from streamnb.connectors.delivery import Delivery, Position, slice_rows
+from streamnb.core.batch import Batch
+from streamnb.core.saved import Snapshot, load, save
+from streamnb.formats.parsed import Hints, Parsed
+from streamnb.formats.reader import Reader
+from streamnb.storage.codec import decode_snapshot, encode_snapshot
+from streamnb.storage.journal import Entry
+
+INPUT, LABELS, OUTPUT, REJECTS = "input", "labels", "output", "rejects"
+_KEY = "daemon.progress"
+
+
+@dataclass
+class Progress:
+    positions: dict[str, Position] = field(default_factory=dict)
+    filled_block: int | None = None
+    # The `EngineConfig` and `Hints` that the journal is to be redone with. The next job's may differ.
+    config: dict[str, Any] = field(default_factory=dict)
+    hints: dict[str, Any] = field(default_factory=dict)
+    # Until a record has been consumed, a state binds nobody to the settings of the job that made it.
+    blank: bool = False
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "Progress":
+        return cls(**snapshot.get(_KEY, {}))
+
+    def position(self, role: str) -> Position:
+        return self.positions.get(role, {})
+
+    def move(self, role: str, position: Position) -> None:
+        self.positions[role] = {**self.position(role), **position}
+
+    def added_to(self, snapshot: Snapshot) -> Snapshot:
+        return {**snapshot, _KEY: vars(self)}
+
+
+class Journalled(NamedTuple):
+    """One step, to be done again."""
+
+    parsed: Parsed
+    role: str
+    position: Position
+    reject_lines: bytes
+
+
+def to_entry(delivery: Delivery, role: str, reject_lines: bytes) -> Entry:
+    parsed, batch = delivery.parsed, delivery.parsed.batch
+    notes: dict[str, Any] = {
+        "role": role,
+        "position": delivery.resume(None),
+        "rejects": reject_lines.decode(),
+    }
+    if delivery.raw is None:
+        notes.update(columns=parsed.columns, label=parsed.default_label, names=list(batch.names.items()))
+        return Entry(notes, encode_snapshot({**save(batch), "names": {}}))
+    notes.update(bookmark=delivery.raw.bookmark, offset=parsed.bookmark["offset"])
+    notes.update(rows=batch.rows, first=int(batch.position[0]) if batch.rows else 0)
+    return Entry(notes, delivery.raw.data)
+
+
+def from_entry(entry: Entry, hints: Hints) -> Journalled:
+    notes = entry.notes
+    if "bookmark" in notes:
+        reader = Reader(hints, notes["bookmark"])
+        stretches = itertools.chain(reader.feed(entry.payload), reader.finish())
+        stretch = next(parsed for parsed in stretches if parsed.bookmark["offset"] >= notes["offset"])
+        first = int(stretch.batch.position[: stretch.batch.rows].searchsorted(notes["first"]))
+        batch = slice_rows(stretch.batch, first, first + notes["rows"])
+        columns, label = stretch.columns, stretch.default_label
+    else:
+        load(batch := Batch(0, 0), decode_snapshot(entry.payload))
+        batch.names, columns, label = dict(notes["names"]), notes["columns"], notes["label"]
+    # The entry holds its rejects ready-made, so no record has to be found again.
+    parsed = Parsed(batch, lambda _: (0, b""), columns=columns, default_label=label)
+    return Journalled(parsed, notes["role"], notes["position"], notes["rejects"].encode())

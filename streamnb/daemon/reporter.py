@@ -1,0 +1,52 @@
+"""Tells the monitor and the user what became of each batch."""
+
+import logging
+import time
+
+from streamnb.daemon.processor import Outcome
+from streamnb.formats.parsed import Reject
+from streamnb.telemetry.monitor import Monitor
+
+# So many refused records are reported at once, and then one for each interval.
+_BURST = 10
+_INTERVAL_SECONDS = 5.0
+
+log = logging.getLogger("streamnb")
+
+
+class Reporter:
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._allowance = float(_BURST)
+        self._checked = time.monotonic()
+        self._withheld = 0
+
+    def published(self, outcome: Outcome, arrived: float, source: str, unit: str, shard: int = 0) -> None:
+        """`arrived` is the `time.perf_counter()` at which the records were read."""
+        seconds = time.perf_counter() - arrived
+        self._monitor.batch_done(len(outcome.positions), outcome.step.late_labels, seconds)
+        self._monitor.shard(shard).stats = outcome.stats
+        for warning in outcome.warnings:
+            log.warning("%s", warning)
+        self.refused(outcome.rejects, source, unit)
+
+    def refused(self, rejects: list[Reject], source: str, unit: str) -> None:
+        if not rejects:
+            return
+        now = time.monotonic()
+        self._allowance = min(_BURST, self._allowance + (now - self._checked) / _INTERVAL_SECONDS)
+        self._checked = now
+        for reject in rejects:
+            self._monitor.rejected(reject.reason)
+            if self._allowance < 1:
+                self._withheld += 1
+                continue
+            self._allowance -= 1
+            self.close()
+            log.warning("refused %s %d of %s: %s", unit, reject.line, source, reject.message)
+
+    def close(self) -> None:
+        """Own up to the refusals that went unreported."""
+        if self._withheld:
+            log.warning("%s more refused and not listed here", f"{self._withheld:,}")
+            self._withheld = 0

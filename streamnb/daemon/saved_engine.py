@@ -1,0 +1,63 @@
+"""Engines into and out of a state folder."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from streamnb.core.errors import UsageError
+from streamnb.core.saved import Snapshot
+from streamnb.daemon.processor import Outcome, Processor
+from streamnb.daemon.progress import LABELS, Progress, from_entry
+from streamnb.engine.config import EngineConfig
+from streamnb.engine.engine import Engine
+from streamnb.formats.parsed import Hints
+from streamnb.formats.predictions import Writer
+from streamnb.storage.codec import encode_snapshot
+from streamnb.storage.folder import Save, StateFolder, last_save
+
+
+def read_state(folder: Path) -> Snapshot:
+    """The newest state, with the journal applied. It changes nothing, and works beside a running job."""
+    if not folder.is_dir():
+        raise UsageError(f"there is no state in {folder}: no such folder")
+    with last_save(folder) as save:
+        if save is None:
+            raise UsageError(f"there is no state in {folder}")
+        recovery = Recovery(save)
+        for _ in recovery.redo():
+            pass
+        return recovery.snapshot()
+
+
+def write_state(folder: Path, snapshot: Snapshot) -> None:
+    """Make `snapshot` the folder's newest state. Refused while a job is using the folder."""
+    with StateFolder(folder) as state:
+        state.write(state.next_number(), encode_snapshot(snapshot))
+
+
+class Recovery:
+    """Brings a save up to date with its journal."""
+
+    def __init__(self, save: Save) -> None:
+        self.progress = Progress.of(save.snapshot)
+        self.journalled = save.journalled
+        self._save = save
+        self._engine: Engine | None = None
+
+    def redo(self, writer: Writer | None = None) -> Iterator[tuple[Outcome, bytes]]:
+        """Do each journalled step again, and yield its outcome and its lines of rejects."""
+        if not self.journalled:
+            return
+        settings = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in self.progress.config.items()
+        }
+        self._engine = Engine.restore(EngineConfig(**settings), self._save.snapshot)  # type: ignore[arg-type]
+        processor, hints = Processor(self._engine, writer), Hints(**self.progress.hints)
+        for entry in self._save.entries():
+            step = from_entry(entry, hints)
+            self.progress.move(step.role, step.position)
+            self.progress.blank = False
+            yield processor.process(step.parsed, labels=step.role == LABELS), step.reject_lines
+
+    def snapshot(self) -> Snapshot:
+        return self.progress.added_to(self._engine.snapshot() if self._engine else self._save.snapshot)
