@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from streamnb.cli.logs import configure_logging
 from streamnb.cli.parser import Parser
 from streamnb.core.errors import StreamnbError
+from streamnb.telemetry.version import VERSION
 
 if TYPE_CHECKING:
     from streamnb.cli.settings import Settings
@@ -82,16 +83,11 @@ def _command_name(arguments: list[str]) -> str:
         description="A streaming classifier: predicts each record, then learns from its label.",
         epilog=EXAMPLES,
     )
-    parser.add_argument("-V", "--version", action="store_true", help="show the version and exit")
+    parser.add_argument("-V", "--version", action="version", version=f"streamnb {VERSION}")
     commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)
     parsed, _ = parser.parse_known_args(arguments)
-    if parsed.version:
-        from importlib.metadata import version
-
-        print(f"streamnb {version('streamnb')}")
-        parser.exit()
     if parsed.command is None:
         parser.error(f"name a command first: {', '.join(COMMANDS)}; `streamnb --help` tells more")
     return str(parsed.command)

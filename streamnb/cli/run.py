@@ -8,6 +8,7 @@ from streamnb.cli.settings import (
     LATE_LABELS,
     MODEL,
     ClassName,
+    Count,
     Flag,
     LearningSettings,
     Name,
@@ -46,7 +47,7 @@ class StreamSettings(LearningSettings):
     )
 
     group: Name | None = option("the consumer group (default: derived from the topics)", Flag("NAME", KAFKA))
-    shards: int = option("independent models, dealt out among the workers", Flag("N", KAFKA), 1, ge=1)
+    shards: Count = option("independent models, dealt out among the workers", Flag("N", KAFKA), 1, ge=1)
     skip_gap: bool = option("go on although retention has removed unread input", Flag(group=KAFKA), False)
     kafka: KafkaSecurity = KafkaSecurity()
 

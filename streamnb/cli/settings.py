@@ -38,6 +38,12 @@ def parameter_value(value: Any) -> Any:
     return value
 
 
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
 def _not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("should have a value")
@@ -49,6 +55,7 @@ ClassName = Annotated[str, BeforeValidator(lambda v: json.dumps(v) if isinstance
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Names = Annotated[list[str], OneOrMore]
 Name = Annotated[str, AfterValidator(_not_blank)]
+Count = Annotated[int, BeforeValidator(_not_boolean), Field(lt=1 << 31)]
 Seed = Annotated[int, Field(ge=0, lt=1 << 63)]
 # No shell expands a ~ in a file, or in --state=~/model.
 Place = Annotated[Name, AfterValidator(os.path.expanduser)]
@@ -84,7 +91,7 @@ class LearningSettings(Settings):
     categorical: Names = option("treat these as codes, even if they look like numbers", _COLUMN_LIST, [])
     text: Names = option("treat these as free text", _COLUMN_LIST, [])
 
-    window: int | None = option("labelled rows to keep (default: tuned per model)", Flag("N", MODEL), ge=1)
+    window: Count | None = option("labelled rows to keep (default: tuned per model)", Flag("N", MODEL), ge=1)
     positive: ClassName | None = option("the class that you are looking for", Flag("CLASS", MODEL))
     threshold: float | None = option(
         "predict the --positive class when its probability reaches P", Flag("P", MODEL), ge=0, le=1

@@ -47,7 +47,7 @@ def load_settings(
     given = [*variables, *_from_flags(command, model, arguments)]
     chosen = {entry.key: entry for entry in given}
     if "config" in chosen:
-        chosen = {entry.key: entry for entry in _from_file(chosen["config"].value)} | chosen
+        chosen = {entry.key: entry for entry in _from_file(chosen["config"].value, fields)} | chosen
     if "log_format" in chosen:
         configure_logging(chosen["log_format"].value)
 
@@ -95,6 +95,13 @@ def _items(field: FieldInfo, texts: list[str]) -> list[str]:
         return texts
     rows = csv.reader([text.replace("\n", " ") for text in texts], skipinitialspace=True)
     return [item for row in rows for item in row if item]
+
+
+def _entry(key: str, value: Any, origin: str, fields: Fields) -> _Entry:
+    """Where a list is wanted, text is read as the flag would read it."""
+    if isinstance(value, str) and key in fields and _is_list(fields[key]):
+        value = _items(fields[key], [value])
+    return _Entry(key, value, origin)
 
 
 def _from_flags(command: str, model: type[Settings], arguments: Sequence[str]) -> Iterator[_Entry]:
@@ -156,11 +163,10 @@ def _from_environment(environment: Mapping[str, str], fields: Fields) -> Iterato
     for variable, text in environment.items():
         if variable.startswith(PREFIX) and text and not _SERVICE_LINK.match(f"{variable}={text}"):
             key = re.sub(r"^(kafka|parameters)_+", r"\1.", variable.removeprefix(PREFIX).lower())
-            is_list = key in fields and _is_list(fields[key])
-            yield _Entry(key, _items(fields[key], [text]) if is_list else text, variable)
+            yield _entry(key, text, variable, fields)
 
 
-def _from_file(path: str) -> Iterator[_Entry]:
+def _from_file(path: str, fields: Fields) -> Iterator[_Entry]:
     import tomllib
 
     try:
@@ -174,7 +180,7 @@ def _from_file(path: str) -> Iterator[_Entry]:
     for name, value in document.items():
         members = {f"{name}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {name: value}
         for key, member in members.items():
-            yield _Entry(key.replace("-", "_"), member, f"{key} in {path}")
+            yield _entry(key.replace("-", "_"), member, f"{key} in {path}", fields)
 
 
 def _refuse_unknown(entries: list[_Entry], commands: list[Fields]) -> None:

@@ -3,7 +3,6 @@
 import math
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from importlib.metadata import version
 from itertools import accumulate
 from typing import Any
 
@@ -13,6 +12,7 @@ from prometheus_client.registry import Collector
 from streamnb.engine.stats import ClassQuality
 from streamnb.telemetry.monitor import LATENCY_BOUNDS, Monitor, Shard
 from streamnb.telemetry.shard_metrics import SHARD_METRICS
+from streamnb.telemetry.version import VERSION
 
 CLASS_SERIES = 20
 CLASS_NAME_LENGTH = 64
@@ -24,7 +24,6 @@ class JobCollector(Collector):
         self._monitor = monitor
         self._reject_reasons = reject_reasons
         self._kafka = kafka
-        self._version = version("streamnb")
         # Class name to label value. A place is never given up, so classes that come and go add no series.
         self._class_labels: dict[str, str] = {}
 
@@ -41,7 +40,7 @@ class JobCollector(Collector):
             )
             yield _family(metric.name, metric.help, ("shard", *metric.labels), samples)
         yield from self._classes(shards)
-        build = (self._version, next(iter(shards.values())).stats.model_name)
+        build = (VERSION, next(iter(shards.values())).stats.model_name)
         yield _family("build_info", "The version and the model.", ("version", "model"), [(build, 1)])
 
     def _flow(self) -> Iterator[Metric]:
