@@ -1,10 +1,21 @@
 """Finished files: CSV, JSON lines, ARFF or Parquet; plain, gzip or zstd. All are told apart by content."""
 
-from collections.abc import Iterator
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from streamnb.formats.parsed import Bookmark, Hints, Parsed
+from streamnb.core.errors import StreamnbError, UsageError
+from streamnb.formats.compression import decompressed
+from streamnb.formats.opening import PARQUET_MARK
+from streamnb.formats.parsed import BATCH_ROWS, Bookmark, Hints, Parsed
+from streamnb.formats.reader import WINDOW_BYTES, Reader
+
+if TYPE_CHECKING:
+    from streamnb.formats.parquet import ParquetFile
 
 
 class Archive:
@@ -13,26 +24,87 @@ class Archive:
     A file that cannot be opened is a UsageError, and one that is damaged a StreamnbError.
     """
 
-    # From ARFF, known once the archive is open: the last attribute, and each nominal attribute's values.
-    default_label: str | None
-    nominal: dict[str, list[str]]
-    # The most rows in one batch. It may be lowered at any time.
-    batch_rows: int
-
-    def __init__(self, path: Path, hints: Hints, bookmark: Bookmark | None = None) -> None:
+    def __init__(
+        self, path: Path, hints: Hints, bookmark: Bookmark | None = None, first_position: int = 0
+    ) -> None:
         """With the `bookmark` of a stretch from the same file, start just after that stretch."""
-        raise NotImplementedError
+        # The most rows in one batch. It may be lowered at any time.
+        self.batch_rows = BATCH_ROWS
+        # From ARFF: the last attribute, and each nominal attribute's values.
+        self.default_label: str | None = None
+        self.nominal: Mapping[str, list[str]] = {}
+        self._path = path
+        self._parquet: ParquetFile | None = None
+        with contextlib.ExitStack() as self._resources:
+            try:
+                self._file = self._resources.enter_context(path.open("rb"))
+            except OSError as error:
+                raise UsageError(f"cannot read {path}: {error.strerror}") from error
+            with self._named_errors():
+                self._stretches = self._open(hints, bookmark, first_position)
+            self._resources = self._resources.pop_all()
+
+    def _open(self, hints: Hints, bookmark: Bookmark | None, first_position: int) -> Iterator[Parsed]:
+        stream = decompressed(self._file)
+        in_place = stream is self._file and self._file.seekable()
+        chunks = iter(lambda: stream.read1(WINDOW_BYTES), b"")
+        head = next(chunks, b"")
+        if PARQUET_MARK.match(head):
+            from streamnb.formats.parquet import ParquetFile
+
+            path = self._path if in_place else self._spool(chain([head], chunks))
+            self._parquet = ParquetFile(path, hints, bookmark, first_position)
+            return self._parquet.read(lambda: self.batch_rows)
+
+        offset = bookmark["offset"] if bookmark else 0
+        if in_place and offset > len(head):
+            self._file.seek(offset)
+            head, offset = b"", 0
+        while offset > len(head) > 0:
+            head, offset = next(chunks, b""), offset - len(head)
+        reader = Reader(hints, bookmark, first_position)
+        chunks = chain([head[offset:]], chunks)
+        scanner = reader.read_header(chunks)
+        self.default_label, self.nominal = scanner.default_label, scanner.nominal
+        return self._read(reader, chain([b""], chunks))
+
+    def _spool(self, chunks: Iterator[bytes]) -> Path:
+        """Parquet is read from its end, so it must first be a plain file."""
+        path = Path(self._resources.enter_context(tempfile.TemporaryDirectory()), "spooled.parquet")
+        with path.open("wb") as file:
+            file.writelines(chunks)
+        return path
+
+    def _read(self, reader: Reader, chunks: Iterator[bytes]) -> Iterator[Parsed]:
+        for chunk in chain(chunks, [None]):
+            reader.batch_rows = self.batch_rows
+            for parsed in reader.finish() if chunk is None else reader.feed(chunk):
+                yield parsed
+                reader.batch_rows = self.batch_rows
+
+    @contextlib.contextmanager
+    def _named_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StreamnbError(f"cannot read {self._path}: {error.strerror or error}") from error
+        except StreamnbError as error:
+            raise StreamnbError(f"{self._path}: {error}") from error
 
     def __iter__(self) -> Iterator[Parsed]:
-        raise NotImplementedError
+        with self._named_errors():
+            yield from self._stretches
 
     @property
     def progress(self) -> float:
-        """The share of the file that has been read, from 0 to 1."""
-        raise NotImplementedError
+        """The share of the file that has been read, from 0 to 1. A pipe has no known end, and stays at 0."""
+        if self._parquet:
+            return self._parquet.progress
+        size = os.fstat(self._file.fileno()).st_size
+        return min(self._file.tell() / size, 1.0) if size and self._file.seekable() else 0.0
 
     def close(self) -> None:
-        raise NotImplementedError
+        self._resources.close()
 
     def __enter__(self) -> Self:
         return self

@@ -34,7 +34,9 @@ def read_attributes(declarations: Iterable[str]) -> list[dict[str, Any]]:
         match = _ATTRIBUTE.match(declaration)
         kind = match[2].lower() if match else ""
         if not match or not (kind[0] == "{" or kind in (*_NUMERIC, "string", "date")):
-            raise StreamnbError(f"{declaration[:80]!r} declares no numeric, nominal, string or date attribute")
+            raise StreamnbError(
+                f"{declaration[:80]!r} declares no numeric, nominal, string or date attribute"
+            )
         words = _VALUE.findall(match[2], 1) if kind[0] == "{" else ["}"]
         values = [_unquote(word) for word in words[: words.index("}") if "}" in words else None]]
         omitted = values[0] if values else "0" if kind in _NUMERIC else ""
@@ -79,7 +81,10 @@ class ArffScanner(Scanner):
             BAD_BYTES: BAD_ENCODING,
             RAGGED: ("ragged", f"the row does not have one value for each of the {width:,} attributes"),
             OPEN_QUOTE: ("quote", "a quote is left open"),
-            BAD_SPARSE: ("syntax", f"a sparse row must read {{INDEX VALUE, ...}}, with indices below {width:,}"),
+            BAD_SPARSE: (
+                "syntax",
+                f"a sparse row must read {{INDEX VALUE, ...}}, with indices below {width:,}",
+            ),
         }[status]
         return Fault(scan.line_end(), reason, message)
 

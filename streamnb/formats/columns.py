@@ -10,7 +10,9 @@ from streamnb.core.limits import COLUMNS, NAME_BYTES
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__", re.IGNORECASE)
 
 
-def name_columns(header: Sequence[str], labels: Sequence[str] = (), indexed: bool = True) -> tuple[list[str | None], list[str]]:
+def name_columns(
+    header: Sequence[str], labels: Sequence[str] = (), indexed: bool = True
+) -> tuple[list[str | None], list[str]]:
     """Distinct names, and warnings about what changed.
 
     If the table may be `indexed`, a row index that pandas or R saved gets None.
@@ -32,7 +34,9 @@ def name_columns(header: Sequence[str], labels: Sequence[str] = (), indexed: boo
             continue
         if key in copies and key in label_keys:
             # The second would be a feature that gives the label away.
-            raise StreamnbError(f"two columns are named {name!r}, so the label is in doubt; rename or remove one")
+            raise StreamnbError(
+                f"two columns are named {name!r}, so the label is in doubt; rename or remove one"
+            )
         distinct = stem = name or f"column {number}"
         stem_key = column_key(stem)
         if stem_key in copies or (not name and stem_key in given):

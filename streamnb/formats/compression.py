@@ -20,7 +20,9 @@ def decompressed(source: io.BufferedReader) -> io.BufferedIOBase:
     if head.startswith(ZSTD_MARKS):
         import zstandard
 
-        return _Inflated(_inflate(source, zstandard.ZstdDecompressor().decompressobj, zstandard.ZstdError, 1 << 9))
+        return _Inflated(
+            _inflate(source, zstandard.ZstdDecompressor().decompressobj, zstandard.ZstdError, 1 << 9)
+        )
     return source
 
 

@@ -110,7 +110,11 @@ def scan_csv(scan: Scan, table: Table, batch: Batch) -> int:
                 named += table.named[np.uint64(mark & (SIGNATURES - 1))]
             if cells < len(keys) and keys[np.uint64(cells)]:
                 index = np.uint64(cell)
-                batch.column[index], batch.start[index], batch.end[index] = keys[np.uint64(cells)], start, used
+                batch.column[index], batch.start[index], batch.end[index] = (
+                    keys[np.uint64(cells)],
+                    start,
+                    used,
+                )
                 cell += 1
             cells += 1
             at += 1

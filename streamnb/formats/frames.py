@@ -3,9 +3,140 @@
 from collections.abc import Iterator
 from typing import Any
 
-from streamnb.core.batch import Batch
+import numpy as np
+import polars as pl
+
+from streamnb.core.batch import ELEMENT, NUMBER, TEXT, Batch
+from streamnb.core.hashing import column_key
+from streamnb.core.limits import CELLS
+from streamnb.core.state import Ints
+from streamnb.formats.columns import name_columns
+from streamnb.formats.frame_columns import Column, flatten, from_pandas
+from streamnb.formats.parsed import BATCH_ROWS, Hints
+
+_STRETCH_ROWS = 1 << 18
+# Spans into a batch's text are 32-bit.
+_STRETCH_TEXT_BYTES = 1 << 28
 
 
 def frame_batches(frame: Any, first_position: int = 0) -> Iterator[Batch]:
     """The rows of a polars or pandas frame, in order, in batches of bounded size."""
-    raise NotImplementedError
+    for stretch in stretches(frame, Hints()):
+        row = 0
+        while row < stretch.rows:
+            batch = stretch.batch(row, BATCH_ROWS, first_position)
+            row, first_position = row + batch.rows, first_position + batch.rows
+            yield batch
+
+
+def stretches(frame: Any, hints: Hints) -> Iterator["Stretch"]:
+    """A frame with no rows has one stretch, which names its columns."""
+    rows = len(frame)
+    if rows <= _STRETCH_ROWS:
+        columns = [column for name, series in _named_series(frame) for column in flatten(name, series)]
+        texts = (column.values for column in columns if isinstance(column.values, pl.Series))
+        if rows == 1 or sum(text.estimated_size() for text in texts) <= _STRETCH_TEXT_BYTES:
+            yield Stretch(columns, rows, hints)
+            return
+    by_row = frame if isinstance(frame, pl.DataFrame) else frame.iloc
+    yield from stretches(by_row[: rows // 2], hints)
+    yield from stretches(by_row[rows // 2 :], hints)
+
+
+def _named_series(frame: Any) -> list[tuple[str, pl.Series]]:
+    if isinstance(frame, pl.DataFrame):
+        return [(series.name, series) for series in frame.get_columns()]
+    return [(str(name), from_pandas(column)) for name, column in frame.items()]
+
+
+class Stretch:
+    """Rows of a frame, held by column. Batches are cut from it, and share its text."""
+
+    def __init__(self, columns: list[Column], rows: int, hints: Hints) -> None:
+        self.rows = rows
+        names, self.warnings = name_columns([column.name for column in columns], hints.labels)
+        self.names = {column_key(name): name for name in names if name}
+        kept = [column for name, column in zip(names, columns, strict=True) if name]
+        self._pieces: list[bytes] = []
+        self._size = 0
+        # Per column of single cells: its numbers, or where each text starts and the last one ends.
+        self._plain = []
+        self._arrays = []
+        self._cells = np.zeros(0, np.int64)
+        keys, kinds = [], []
+        for key, (_, values, owners) in zip(self.names, kept, strict=True):
+            held = self._add_text(values) if isinstance(values, pl.Series) else values
+            if owners is None:
+                self._plain.append(held)
+                keys.append(key)
+                kinds.append(NUMBER if held is values else TEXT)
+            else:
+                self._arrays.append((key, held, owners))
+        self._keys, self._kinds = np.array(keys, np.int64), np.array(kinds, np.uint8)
+        self._text = np.frombuffer(b"".join([*self._pieces, b"\n"]), np.uint8)
+        self._pieces.clear()
+        if self._arrays:
+            counts = sum(np.bincount(owners, minlength=rows) for _, _, owners in self._arrays)
+            self._cells = np.concatenate([[0], np.cumsum(counts + len(keys))])
+
+    def _add_text(self, text: pl.Series) -> Ints:
+        bounds = np.empty(len(text) + 1, np.int32)
+        bounds[0], bounds[1:] = self._size, text.str.len_bytes().to_numpy()
+        self._pieces.append(text.str.join("").cast(pl.Binary).item())
+        self._size += len(self._pieces[-1])
+        return np.cumsum(bounds, out=bounds)
+
+    def batch(self, first: int, most_rows: int, position: int) -> Batch:
+        """Rows from `first` on, numbered from `position`: as many as fit."""
+        width = len(self._keys)
+        if self._arrays:
+            fitting = int(np.searchsorted(self._cells, self._cells[first] + CELLS, "right")) - 1 - first
+        else:
+            fitting = CELLS // max(width, 1)
+        rows = min(max(fitting, 1), most_rows, self.rows - first)
+        last = first + rows
+
+        batch = Batch(0, rows * width)
+        batch.rows, batch.names, batch.text = rows, self.names, self._text
+        batch.position = np.arange(position, position + rows)
+        batch.offsets = np.arange(rows + 1, dtype=np.int32) * np.int32(width)
+        batch.column.reshape(rows, width)[:] = self._keys
+        batch.kind.reshape(rows, width)[:] = self._kinds
+        value, start, end = (cells.reshape(rows, width) for cells in (batch.value, batch.start, batch.end))
+        for place, (kind, held) in enumerate(zip(self._kinds.tolist(), self._plain, strict=True)):
+            if kind == NUMBER:
+                value[:, place] = held[first:last]
+            else:
+                start[:, place], end[:, place] = held[first:last], held[first + 1 : last + 1]
+        if self._arrays:
+            self._add_elements(batch, first, last)
+        return batch
+
+    def _add_elements(self, batch: Batch, first: int, last: int) -> None:
+        parts = [
+            (
+                np.repeat(np.arange(first, last), len(self._keys)),
+                batch.column,
+                batch.kind,
+                batch.start,
+                batch.end,
+                batch.value,
+            )
+        ]
+        for key, bounds, owners in self._arrays:
+            low, high = np.searchsorted(owners, [first, last])
+            column, kind = np.full(high - low, key), np.full(high - low, ELEMENT, np.uint8)
+            parts.append(
+                (
+                    owners[low:high],
+                    column,
+                    kind,
+                    bounds[low:high],
+                    bounds[low + 1 : high + 1],
+                    np.zeros(high - low),
+                )
+            )
+        rows, *fields = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(rows, kind="stable")
+        batch.column, batch.kind, batch.start, batch.end, batch.value = (field[order] for field in fields)
+        batch.offsets = (self._cells[first : last + 1] - self._cells[first]).astype(np.int32)

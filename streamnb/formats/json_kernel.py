@@ -273,7 +273,9 @@ def scan_json(scan: Scan, walk: Walk, batch: Batch) -> int:
         if at >= scan.size:
             break
         byte = raw[at]
-        if byte == scan.newline or (walk.spread and (byte == COMMA or byte == _OPEN_ARRAY or byte == _CLOSE_ARRAY)):
+        if byte == scan.newline or (
+            walk.spread and (byte == COMMA or byte == _OPEN_ARRAY or byte == _CLOSE_ARRAY)
+        ):
             scan.at = at + 1
             scan.line += byte == scan.newline
             continue

@@ -55,7 +55,10 @@ def _describe(record: bytes) -> tuple[str, str]:
     try:
         json.loads(record.decode("utf-8-sig", "replace"), parse_int=str)
     except json.JSONDecodeError as error:
-        return "syntax", f"the record is not valid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}"
+        return (
+            "syntax",
+            f"the record is not valid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}",
+        )
     except RecursionError:
         return "limit", _LIMITS[TOO_DEEP]
     return "not_object", 'the record is JSON, but not an object such as {"size": 3}'

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from streamnb.core.errors import StreamnbError
 from streamnb.core.limits import RECORD_BYTES, TITLE_LINES
 from streamnb.formats.arff_scanner import ArffScanner, read_attributes
+from streamnb.formats.compression import GZIP_MARK, ZSTD_MARKS
 from streamnb.formats.csv_scanner import CsvScanner
 from streamnb.formats.header import HeaderSearch
 from streamnb.formats.json_scanner import JsonScanner
@@ -19,7 +20,8 @@ _LINE = re.compile(rb"[^\r\n]*+")
 _CSV_LINE = re.compile(rb'(?:(?<![^,;|\s\xbf])"(?:[^"]|""){0,1024}+(?:"|\Z)|[^"\r\n]++|")*+')
 _LINE_END = re.compile(rb"\r*+\n|\r(?=\r*+[^\n])")
 _SPREAD_JSON = re.compile(rb"\[\s*+[{\]]|\{[ \t]*+[\r\n]")
-_ARCHIVE_MARKS = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PAR1\x15")
+# A CSV header may start with the same four letters, but goes on with text.
+PARQUET_MARK = re.compile(rb"PAR1[\x00-\x08\x0e-\x1f]|PAR1.{0,64}\x00", re.DOTALL)
 
 
 class Opening(NamedTuple):
@@ -123,8 +125,10 @@ def _open_table_or_lines(head: _Head, hints: Hints) -> Opening:
 
 def open_text(data: bytearray, ended: bool, hints: Hints) -> Opening | None:
     """How to read the input that starts with `data`; None if more of it is needed to tell."""
-    if data.startswith(_ARCHIVE_MARKS):
-        raise StreamnbError("the input is compressed or Parquet, not text; give its path to `streamnb replay`")
+    if data.startswith((GZIP_MARK, *ZSTD_MARKS)) or PARQUET_MARK.match(data):
+        raise StreamnbError(
+            "the input is compressed or Parquet, not text; give its path to `streamnb replay`"
+        )
     if data.startswith(b"PK\x03\x04"):
         raise StreamnbError("the input is a workbook or a zip file, not text; save it as CSV, or unpack it")
     head = _Head(bytes(data[: RECORD_BYTES + 1]), ended and len(data) <= RECORD_BYTES)

@@ -128,7 +128,9 @@ def write_json(output: Output) -> None:
     for row in range(len(output.predicted)):
         used = _put_piece(output, used, np.int64(_ID))
         if output.id_start[row] < output.id_end[row]:
-            used = _put_escaped(text, used, output.id_text, output.id_start[row], output.id_end[row], BACKSLASH)
+            used = _put_escaped(
+                text, used, output.id_text, output.id_start[row], output.id_end[row], BACKSLASH
+            )
         else:
             used = _put_position(output, used, row)
         predicted = np.int64(output.predicted[row])
@@ -214,7 +216,9 @@ def write_csv(output: Output, scored: bool, positive: int) -> None:
             text[used] = COMMA
             used += 1
             if predicted >= 0 and column == 0:
-                used = _put_cell(text, used, output.pieces, output.bounds[predicted], output.bounds[predicted + 1])
+                used = _put_cell(
+                    text, used, output.pieces, output.bounds[predicted], output.bounds[predicted + 1]
+                )
             elif predicted >= 0:
                 label = predicted if column == 1 else positive
                 used = _put_decimal(text, used, output.probabilities[row, label] if label >= 0 else 0.0)

@@ -89,7 +89,9 @@ class JsonWriter(Writer):
     def _add_evidence(self, output: Output, terms: Explanations) -> None:
         output.term_text, output.term_start, output.term_end, output.term_weight = terms
         plain, term_bytes = output.text, int((terms.end - terms.start)[terms.weight > 0].sum())
-        output.text = np.empty(len(plain) + terms.weight.size * _LINE_BYTES + ESCAPE_BYTES * term_bytes, np.uint8)
+        output.text = np.empty(
+            len(plain) + terms.weight.size * _LINE_BYTES + ESCAPE_BYTES * term_bytes, np.uint8
+        )
         write_json_evidence(output, plain)
 
 

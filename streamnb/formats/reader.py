@@ -11,9 +11,7 @@ from streamnb.formats.scan import LF, Fault, Scan, Scanner
 # Small enough that a batch is still in the processor's cache when the model reads it.
 WINDOW_BYTES = 1 << 19
 _KEPT_OF_OVERSIZED = 4_096
-_OVERSIZED = (
-    f"the record passes the limit of {RECORD_BYTES >> 20} MiB; its first {_KEPT_OF_OVERSIZED:,} bytes are kept"
-)
+_OVERSIZED = f"the record passes the limit of {RECORD_BYTES >> 20} MiB; its first {_KEPT_OF_OVERSIZED:,} bytes are kept"
 
 
 class Reader:
@@ -33,9 +31,12 @@ class Reader:
         self._offset, self._line, self._position = 0, 1, first_position
         self._newline = LF
         self._discarding = False  # the rest of an oversized line
+        self._fresh = False  # the header is yet to be reported, rows or no rows
         if bookmark:
             self.scanner = restore_scanner(bookmark["scanner"], hints)
-            self._offset, self._line, self._position = (bookmark[key] for key in ("offset", "line", "position"))
+            self._offset, self._line, self._position = (
+                bookmark[key] for key in ("offset", "line", "position")
+            )
             self._newline, self._discarding = bookmark["newline"], bookmark["discarding"]
 
     def feed(self, data: bytes) -> Iterator[Parsed]:
@@ -43,7 +44,8 @@ class Reader:
         waiting = len(self._pending)
         self._pending += data
         closers = self.scanner.closers if self.scanner else b"\r\n}"
-        if WINDOW_BYTES < waiting <= RECORD_BYTES - len(data) and not any(byte in data for byte in closers):
+        long_record = data and WINDOW_BYTES < waiting <= RECORD_BYTES - len(data)
+        if long_record and not any(byte in data for byte in closers):
             return iter(())
         return self._drain(ended=False)
 
@@ -51,11 +53,18 @@ class Reader:
         """What is left once the input has ended."""
         return self._drain(ended=True)
 
+    def read_header(self, chunks: Iterator[bytes]) -> Scanner:
+        """Take as many chunks of a finished input as it needs to tell the format. `feed` goes on from there."""
+        while self.scanner is None:
+            chunk = next(chunks, None)
+            self._pending += chunk or b""
+            self._open(ended=chunk is None)
+        return self.scanner
+
     def _drain(self, ended: bool) -> Iterator[Parsed]:
-        fresh = self.scanner is None
         if not (scanner := self.scanner or self._open(ended)):
             return
-        while self._pending or fresh:
+        while self._pending or self._fresh:
             if self._discarding:
                 end = self._pending.find(self._newline) + 1
                 self._discarding, self._line = not end, self._line + bool(end)
@@ -69,15 +78,16 @@ class Reader:
             if self._offset == offset and len(self._pending) > WINDOW_BYTES:
                 self._warnings = parsed.warnings
                 parsed = self._scan(scanner, RECORD_BYTES + 1, ended)
-            if self._offset == offset and not fresh:
+            if self._offset == offset and not self._fresh:
                 return
-            fresh = False
+            self._fresh = False
             yield parsed
 
     def _open(self, ended: bool) -> Scanner | None:
         if opening := open_text(self._pending, ended, self._hints):
             self.scanner, self._newline, offset, self._line, self._warnings = opening
             self._consume(offset)
+            self._fresh = True
         return self.scanner
 
     def _consume(self, size: int) -> None:
