@@ -49,7 +49,7 @@ class Archive:
         in_place = stream is self._file and self._file.seekable()
         chunks = iter(lambda: stream.read1(WINDOW_BYTES), b"")
         head = next(chunks, b"")
-        if PARQUET_MARK.match(head):
+        if head.startswith(PARQUET_MARK):
             from streamnb.formats.parquet import ParquetFile
 
             path = self._path if in_place else self._spool(chain([head], chunks))

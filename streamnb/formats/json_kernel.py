@@ -135,7 +135,7 @@ def _read_string(raw: Bytes, at: int, text: Bytes, used: int) -> tuple[int, int]
         if byte < SPACE:
             return -1, used
         if byte == BACKSLASH:
-            byte = np.int64(_UNESCAPED[raw[at + 1]])
+            byte = byte_at(_UNESCAPED, byte_at(raw, at + 1))
             if not byte:
                 code = _hex_escape(raw, at)
                 if code < 0:

@@ -1,7 +1,5 @@
 """Respelling numbers that have a decimal comma or marks between thousands."""
 
-import numpy as np
-
 from streamnb.core.batch import Batch
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bytes, State
@@ -51,7 +49,7 @@ class Marks(State):
             )
         if self.refuted_row >= 0:
             warnings.append(
-                f"line {scan.places[self.refuted_row, 0]} shows that the decimal mark is not the one assumed, "
+                f"line {scan.places[self.refuted_row, 0]} has another decimal mark than was assumed, "
                 f"so numbers like 1.234 or 1,234 above it were misread; {_CURE}"
             )
         return warnings
@@ -111,7 +109,7 @@ def _respell(marks: Marks, batch: Batch) -> None:
         for rewriting in range(2):
             pending = False
             for cell in range(batch.offsets[row], batch.offsets[row + 1]):
-                start, end = np.int64(batch.start[cell]), np.int64(batch.end[cell])
+                start, end = int(batch.start[cell]), int(batch.end[cell])
                 if start == end or batch.column[cell] == marks.verbatim:
                     continue
                 kind = _classify(text, start, end)

@@ -20,8 +20,8 @@ _LINE = re.compile(rb"[^\r\n]*+")
 _CSV_LINE = re.compile(rb'(?:(?<![^,;|\s\xbf])"(?:[^"]|""){0,1024}+(?:"|\Z)|[^"\r\n]++|")*+')
 _LINE_END = re.compile(rb"\r*+\n|\r(?=\r*+[^\n])")
 _SPREAD_JSON = re.compile(rb"\[\s*+[{\]]|\{[ \t]*+[\r\n]")
-# A CSV header may start with the same four letters, but goes on with text.
-PARQUET_MARK = re.compile(rb"PAR1[\x00-\x08\x0e-\x1f]|PAR1.{0,64}\x00", re.DOTALL)
+# The fifth byte opens a page or the footer, and tells Parquet from a column named PAR1.
+PARQUET_MARK = b"PAR1\x15"
 
 
 class Opening(NamedTuple):
@@ -89,7 +89,7 @@ def _open_arff(head: _Head) -> Opening | None:
     first = next(lines, None)
     if first is None or not re.match(rb"\s*@relation\b", first.text, re.IGNORECASE):
         return None
-    declarations = []
+    declarations: list[_Line] = []
     for line in lines:
         if line.text.lstrip()[:5].lower() == b"@data":
             attributes = read_attributes([head.decode(declared).strip() for declared in declarations])
@@ -125,7 +125,7 @@ def _open_table_or_lines(head: _Head, hints: Hints) -> Opening:
 
 def open_text(data: bytearray, ended: bool, hints: Hints) -> Opening | None:
     """How to read the input that starts with `data`; None if more of it is needed to tell."""
-    if data.startswith((GZIP_MARK, *ZSTD_MARKS)) or PARQUET_MARK.match(data):
+    if data.startswith((GZIP_MARK, *ZSTD_MARKS, PARQUET_MARK)):
         raise StreamnbError(
             "the input is compressed or Parquet, not text; give its path to `streamnb replay`"
         )

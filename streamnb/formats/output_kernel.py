@@ -57,7 +57,7 @@ def _put(text: Bytes, used: int, source: Bytes, start: int, end: int) -> int:
 
 
 @inner
-def _put_piece(output: Output, used: int, piece: int) -> int:
+def _put_piece(output: Output, used: int, piece: int | np.int64) -> int:
     return _put(output.text, used, output.pieces, output.bounds[piece], output.bounds[piece + 1])
 
 

@@ -11,7 +11,8 @@ BATCH_ROWS = 8_192
 # Every `Reject.reason` that a reader gives.
 REASONS = ("ragged", "quote", "syntax", "not_object", "duplicate_key", "encoding", "framing", "limit")
 
-# Where a reader stands, as values that JSON can hold. For text, `bookmark["offset"]` counts the bytes consumed.
+# Where a reader stands, as values that JSON can hold. "position" is the next record's number, and in text
+# "offset" counts the bytes consumed.
 Bookmark = dict[str, Any]
 
 

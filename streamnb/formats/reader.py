@@ -11,7 +11,7 @@ from streamnb.formats.scan import LF, Fault, Scan, Scanner
 # Small enough that a batch is still in the processor's cache when the model reads it.
 WINDOW_BYTES = 1 << 19
 _KEPT_OF_OVERSIZED = 4_096
-_OVERSIZED = f"the record passes the limit of {RECORD_BYTES >> 20} MiB; its first {_KEPT_OF_OVERSIZED:,} bytes are kept"
+_OVERSIZED = f"the record passes the limit of {RECORD_BYTES >> 20} MiB, so only its start is kept"
 
 
 class Reader:
@@ -54,7 +54,7 @@ class Reader:
         return self._drain(ended=True)
 
     def read_header(self, chunks: Iterator[bytes]) -> Scanner:
-        """Take as many chunks of a finished input as it needs to tell the format. `feed` goes on from there."""
+        """Take chunks of a finished input until the format is known. `feed` goes on from there."""
         while self.scanner is None:
             chunk = next(chunks, None)
             self._pending += chunk or b""
