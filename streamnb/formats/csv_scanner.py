@@ -41,15 +41,16 @@ class CsvScanner(Scanner):
         marks: dict[str, int] | None = None,
     ) -> None:
         self._hints = hints
-        self._adopt(header, delimiter)
+        self._warnings = self._adopt(header, delimiter)
         self._table.spare = spare
         if marks is not None:
             load(self._marks, marks)
             self._warnings.clear()
 
-    def _adopt(self, header: list[str], delimiter: str) -> None:
+    def _adopt(self, header: list[str], delimiter: str) -> list[str]:
+        """Returns warnings about the names."""
         self._header = header
-        names, self._warnings = name_columns(header, self._hints.labels)
+        names, warnings = name_columns(header, self._hints.labels)
         self._names = {column_key(name): name for name in names if name}
         self.columns = list(self._names.values())
         table = self._table = Table()
@@ -64,6 +65,7 @@ class CsvScanner(Scanner):
             for spelling in (name, name.lower(), name.upper(), name.title()):
                 table.named[_signature(spelling) % SIGNATURES] = True
         self._marks = Marks(table.delimiter, column_key(self._hints.id_column))
+        return warnings
 
     def room(self, size: int, rows: int) -> int:
         width = len(self._header)
@@ -94,13 +96,11 @@ class CsvScanner(Scanner):
 
     def _change_header(self, scan: Scan, heading: Heading) -> None:
         before, marks = self._names, self._marks
-        self._adopt(heading.names, heading.delimiter)
+        warnings = self._adopt(heading.names, heading.delimiter)
         if self._marks.delimiter == marks.delimiter:
             self._marks = marks
-        if self._names.keys() == before.keys():
-            self._warnings.clear()
-        else:
-            self._warnings.append(f"line {scan.line} is read as a new header, with other columns")
+        if self._names.keys() != before.keys():
+            self._warnings += [f"line {scan.line} is read as a new header, with other columns", *warnings]
         scan.skip_to(scan.stop)
 
     def unfinished(self, scan: Scan) -> Fault:

@@ -19,6 +19,7 @@ class Heading:
     names: list[str]
     delimiter: str
     label: str | None  # the name that is the label column's
+    spaced: bool  # as in prose, a space follows a delimiter
 
     @property
     def filled(self) -> int:
@@ -45,7 +46,7 @@ def read_heading(line: str, labels: Sequence[str]) -> Heading:
     for delimiter in [delimiter for delimiter in _DELIMITERS if delimiter in line] or ",":
         names = _split(line, delimiter)
         label = next((name for name in names if name.casefold() in wanted), None)
-        readings.append(Heading(names, delimiter if len(names) > 1 else ",", label))
+        readings.append(Heading(names, delimiter if len(names) > 1 else ",", label, delimiter + " " in line))
     return max(readings, key=lambda reading: (reading.label is not None, len(reading.names)))
 
 
@@ -76,7 +77,11 @@ class HeaderSearch:
             # Under a header with no label column, a value such as `y` must not pass for one.
             if heading.label is None or heading.has_number:
                 return place, earlier
-            if len(heading.label) == 1 and heading.filled <= earlier.filled:
+            if (
+                len(heading.label) == 1
+                and heading.filled <= earlier.filled
+                and heading.spaced >= earlier.spaced
+            ):
                 return place, earlier
         return None if heading.label is None else (len(self._seen) - 1, heading)
 

@@ -179,12 +179,15 @@ def _name_slot(walk: Walk, length: int) -> int:
 
 @inner
 def _read_object(scan: Scan, walk: Walk, batch: Batch, at: int) -> int:
-    """Read the object that opens at `at` into the next row. Sets `scan.stop` just past it."""
+    """Read the object that opens at `at` into the next row. Leaves `scan.stop` past it, or at the fault."""
     raw, text = scan.raw, batch.text
     cell, used = np.int64(batch.offsets[batch.rows]), scan.used
     expected, empty, depth, arrays, length, columns = _VALUE, False, 0, 0, 0, 0
     walk.visit += 1
-    while at < scan.size:
+    while True:
+        scan.stop = at
+        if at >= scan.size:
+            return PAUSED
         byte, start = byte_at(raw, at), used
         at += 1
         if byte <= SPACE:

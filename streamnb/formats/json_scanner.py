@@ -28,18 +28,19 @@ _LIMITS = {
     NO_ROOM: f"the record has more than the limit of {CELLS:,} values",
 }
 _OUTLINE = re.compile(rb'"(?:[^"\\\r\n]++|\\.)*+"?|:\s*+\{|[\r\n][ \t]*+\{|[][{}]')
-_STRAY = re.compile(rb"[^{\r\n]*+(?=[{\r\n])")
+_LEAD = re.compile(rb"(?:\xef\xbb\xbf)?[ \t\v\f\r]*+([^{\n]*+)(?=[{\n])")
 
 
 def _spread_end(scan: Scan) -> int:
     """Where a broken record ends, going by its brackets; 0 if that has yet to arrive."""
-    stray = _STRAY.match(scan.window, scan.at, scan.size)
-    if stray is None or stray[0].strip(b" \t\xef\xbb\xbf"):
-        return stray.end() if stray else 0
+    lead = _LEAD.match(scan.window, scan.at, scan.size)
+    if lead is None or lead[1]:
+        # Stray text between objects.
+        return lead.end() if lead else 0
     opened = bytearray()
-    for token in _OUTLINE.finditer(scan.window, scan.at, scan.size):
+    for token in _OUTLINE.finditer(scan.window, lead.end(), scan.size):
         mark = token[0]
-        if mark[:1] in b"\r\n" and (len(mark) == 2 or opened.endswith(b"{")):
+        if mark[:1] in b"\r\n" and token.end() > scan.stop and (len(mark) == 2 or opened.endswith(b"{")):
             # An object cannot open here, so the record was cut short and this is the next.
             return token.start()
         if mark in (b"}", b"]"):
@@ -81,9 +82,10 @@ class JsonScanner(Scanner):
     def advance(self, scan: Scan, batch: Batch) -> Fault | None:
         walk = self._walk
         status = scan_json(scan, walk, batch)
+        if walk.count > walk.kept_count:
+            walk.forget(walk.kept_count, walk.kept_spelled)
         if status == PAUSED:
             return None
-        walk.forget(walk.kept_count, walk.kept_spelled)
         end = _spread_end(scan) if walk.spread else scan.line_end()
         if not end or (status == NO_ROOM and batch.rows):
             return None
