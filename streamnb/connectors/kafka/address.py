@@ -48,7 +48,7 @@ def parse_address(url: str) -> KafkaAddress:
         raise UsageError(f"{url!r} names no Kafka topic: write {_FORM}")
     if not is_topic_name(topic):
         raise UsageError(
-            f"{topic!r} is not a Kafka topic name: use up to {TOPIC_NAME_LENGTH} letters, digits, '.', '_' or '-'"
+            f"{topic!r} is not a topic name: use up to {TOPIC_NAME_LENGTH} letters, digits, '.', '_' or '-'"
         )
     return KafkaAddress(tuple(map(_parse_broker, brokers.split(","))), topic)
 

@@ -62,7 +62,7 @@ class Parcel:
 
 
 class Producer:
-    """Starting one with a transactional id fences all earlier ones with that id, and ends their transactions."""
+    """Starting one fences all earlier ones with its transactional id, and ends their transactions."""
 
     def __init__(self, cluster: Cluster, transactional_id: str | None = None) -> None:
         self._cluster = cluster

@@ -1,40 +1,41 @@
-"""Reading committed messages from offsets that the caller keeps.
-
-This sends fetch requests itself. aiokafka's consumer spends more on each message than the classifier does,
-hides an absent broker, and fails for good on a control batch that compaction has emptied.
-"""
+"""Several partitions as one stream, oldest messages first."""
 
 import asyncio
-import logging
-from collections import deque
-from collections.abc import Iterator, Mapping
-from typing import Any
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 
-from aiokafka.errors import OffsetOutOfRangeError
-from aiokafka.protocol.fetch import FetchRequest
+from streamnb.connectors.kafka.fetcher import Fetcher, Inbox
+from streamnb.connectors.kafka.stretch import Stretch
+from streamnb.connectors.kafka.topic import Topic
 
-from streamnb.connectors.kafka.cluster import Node, Unavailable, check
-from streamnb.connectors.kafka.stretch import UNREADABLE, Stretch, committed_batches, unpack
-from streamnb.connectors.kafka.topic import EARLIEST, READ_COMMITTED, Topic
-from streamnb.core.errors import StreamnbError
-
-log = logging.getLogger("streamnb")
-
-POLL_MILLISECONDS = 500
-PARTITION_BYTES = 1 << 20
-FETCH_BYTES = 4 << 20
+# A partition keeps its turn for so many messages, unless they get so far ahead of another's in time.
+# Exact order would cut a backlog into batches of a row or two.
+TURN_MESSAGES = 2048
+TURN_SECONDS = 1.0
 
 
-class GapError(StreamnbError):
-    """Messages that we still need have left the topic."""
+@dataclass
+class _Head:
+    """A partition's next messages: those of `stretch` from `index` on."""
 
-    def __init__(self, gap: str) -> None:
-        super().__init__(f"{gap}; --skip-gap goes on without them")
-        self.gap = gap
+    stretch: Stretch
+    index: int = 0
+
+    @property
+    def seconds(self) -> float:
+        return float(self.stretch.seconds[self.index]) if len(self.stretch) else -math.inf
+
+
+@dataclass
+class _Turn:
+    partition: int
+    messages: int
+    until: float
 
 
 class TopicReader:
-    """Stays one fetch ahead of its caller, and no more. With `ends`, it reads up to those offsets only."""
+    """With `ends`, it reads up to those offsets only, in an order that depends on nothing but the messages."""
 
     def __init__(
         self,
@@ -46,143 +47,81 @@ class TopicReader:
     ) -> None:
         self.topic = topic
         # For each partition, the offset after what `take` has given out.
-        self.positions = dict(starts)
-        self._ends = ends
-        self._skip_gap = skip_gap
-        self._fetched = dict(starts)
-        self._latest: dict[int, int] = {}
-        self._fetches: dict[Node | None, tuple[asyncio.Task[list[Any]], list[int]]] = {}
-        self._packed: deque[tuple[int, Iterator[Stretch]]] = deque()
-        self._unpacked: Stretch | None = None
+        self.positions: dict[int, int] = {}
+        self._inboxes: dict[int, Inbox] = {}
+        self._fetcher = Fetcher(topic, self._inboxes, skip_gap)
+        self._heads: dict[int, _Head] = {}
+        self._turn: _Turn | None = None
+        self.add(starts, ends)
 
-    def add(self, starts: Mapping[int, int]) -> None:
-        self.positions |= starts
-        self._fetched |= starts
+    def add(self, starts: Mapping[int, int], ends: Mapping[int, int] | None = None) -> None:
+        """Read further partitions too."""
+        for partition, start in starts.items():
+            self.positions[partition] = start
+            self._inboxes[partition] = Inbox(start, None if ends is None else ends[partition])
 
     @property
     def lag(self) -> int:
         """The offsets not yet taken, as of the last fetch."""
-        ends = self._latest if self._ends is None else self._ends
-        return sum(max(0, end - self.positions[partition]) for partition, end in ends.items())
+        return sum(
+            max(0, ((inbox.latest or 0) if inbox.end is None else inbox.end) - self.positions[partition])
+            for partition, inbox in self._inboxes.items()
+        )
+
+    @property
+    def caught_up(self) -> bool:
+        return not self.lag and not any(inbox.behind for inbox in self._inboxes.values())
 
     @property
     def finished(self) -> bool:
-        return self._ends is not None and not self.lag
+        return not self.lag and all(inbox.complete for inbox in self._inboxes.values())
 
-    def take(self, most: int | None = None, before: int | None = None) -> Stretch | None:
-        """The next stretch that has arrived, if any: at `most` so many messages, or those `before` an offset."""
-        stretch = self._next_stretch()
-        if stretch is None:
-            return None
-        if most is not None and most < len(stretch):
-            before = stretch.offsets[most]
-        if before is not None and before < stretch.stop:
-            stretch, self._unpacked = stretch.split(before)
-        self.positions[stretch.partition] = stretch.stop
-        return stretch
-
-    async def read(self, most: int | None = None, before: int | None = None) -> Stretch:
-        """As `take`, but waits."""
-        while (stretch := self.take(most, before)) is None:
-            await asyncio.wait(self.fetches(), return_when=asyncio.FIRST_COMPLETED)
-        return stretch
-
-    def fetches(self) -> list[asyncio.Task[Any]]:
+    @property
+    def requests(self) -> list[asyncio.Task[None]]:
         """After `take` gave nothing, it is worth trying again once one of these is done."""
-        return [task for task, _ in self._fetches.values()]
+        return self._fetcher.requests
+
+    def take(self, most: int | None = None) -> Stretch | None:
+        """The next stretch, of at `most` so many messages, unless it has yet to arrive."""
+        for partition in self._inboxes.keys() - self._heads.keys():
+            if (stretch := self._fetcher.unpack_next(partition)) is not None:
+                self._heads[partition] = _Head(stretch)
+        self._fetcher.top_up()
+        awaited = (inbox.behind for number, inbox in self._inboxes.items() if number not in self._heads)
+        if not self._heads or any(awaited):
+            return None
+        # Stretches without messages go first and leave the turn alone: where they fall depends on the fetches.
+        partition = min(self._heads, key=lambda number: (self._heads[number].seconds, number))
+        count = len(self._heads[partition].stretch)
+        if count and len(self._heads) > 1:
+            partition, count = self._take_turn(partition, most)
+        return self._give(partition, count if most is None else min(count, most))
+
+    async def read(self, most: int | None = None) -> Stretch:
+        """As `take`, but waits."""
+        while (stretch := self.take(most)) is None:
+            await asyncio.wait(self.requests, return_when=asyncio.FIRST_COMPLETED)
+        return stretch
 
     def close(self) -> None:
-        for task in self.fetches():
-            if not task.cancel() and not task.cancelled():
-                task.exception()  # nobody needs it any more
-        self.topic.cluster.close_lane(self)
+        self._fetcher.close()
 
-    def _next_stretch(self) -> Stretch | None:
-        if self._unpacked is not None:
-            stretch, self._unpacked = self._unpacked, None
-            return stretch
-        return self._unpack(refill=True)
+    def _take_turn(self, oldest: int, most: int | None) -> tuple[int, int]:
+        heads, turn = self._heads, self._turn
+        if not (turn and turn.messages and turn.partition in heads and heads[turn.partition].seconds <= turn.until):
+            runner_up = min(head.seconds for number, head in heads.items() if number != oldest)
+            turn = self._turn = _Turn(oldest, TURN_MESSAGES, runner_up + TURN_SECONDS)
+        head = heads[turn.partition]
+        late = head.stretch.seconds[head.index :][: turn.messages][:most] > turn.until
+        count = int(late.argmax()) if late.any() else len(late)
+        turn.messages -= count
+        return turn.partition, count
 
-    def _unpack(self, refill: bool) -> Stretch | None:
-        while self._packed:
-            partition, stretches = self._packed[0]
-            try:
-                return next(stretches)
-            except StopIteration:
-                self._packed.popleft()
-            except UNREADABLE as error:
-                raise self._unreadable(partition, error) from None
-        if not refill:
-            return None
-        for node in [node for node, (task, _) in self._fetches.items() if task.done()]:
-            self._packed += self._fetches.pop(node)[0].result()
-        self._start_fetches()
-        return self._unpack(refill=False)
-
-    def _start_fetches(self) -> None:
-        asked = {partition for _, partitions in self._fetches.values() for partition in partitions}
-        wanted = [
-            partition
-            for partition, offset in self._fetched.items()
-            if partition not in asked and (self._ends is None or offset < self._ends[partition])
-        ]
-        for node, partitions in self.topic.by_leader(wanted).items():
-            if node not in self._fetches:
-                self._fetches[node] = asyncio.create_task(self._fetch(node, partitions)), partitions
-
-    async def _fetch(self, node: Node | None, partitions: list[int]) -> list[tuple[int, Iterator[Stretch]]]:
-        wanted = [(partition, self._fetched[partition], PARTITION_BYTES) for partition in partitions]
-        request = FetchRequest(POLL_MILLISECONDS, 1, FETCH_BYTES, READ_COMMITTED, [(self.topic.name, wanted)])
-        failed = False
-
-        async def attempt() -> list[Any]:
-            nonlocal failed
-            if failed:
-                if not await self.topic.refresh():
-                    raise Unavailable(f"topic {self.topic.name} has gone")
-                if list(self.topic.by_leader(partitions)) != [node]:
-                    return []  # `_start_fetches` deals the partitions out anew
-            failed = True
-            reply = await self.topic.ask_leader(node, request, lane=self)
-            answers = [answer for _, answers in reply.topics for answer in answers]
-            for _, code, *_ in answers:
-                if code != OffsetOutOfRangeError.errno:
-                    check(code, f"read topic {self.topic.name}")
-            return answers
-
-        packed = []
-        for partition, code, _, latest, _, aborted, *_, data in await self.topic.cluster.patiently(attempt):
-            if code:
-                packed.append((partition, await self._cross_gap(partition)))
-                continue
-            self._latest[partition] = latest
-            try:
-                batches, stop = committed_batches(data or b"", aborted or ())
-            except UNREADABLE as error:
-                raise self._unreadable(partition, error) from None
-            start = self._fetched[partition]
-            if self._ends is not None:
-                stop = min(stop, self._ends[partition])
-            if stop > start:
-                # Brokers fill a reply in the order asked, so a partition that was served goes to the back.
-                del self._fetched[partition]
-                self._fetched[partition] = stop
-                packed.append((partition, unpack(partition, batches, start, stop)))
-        return packed
-
-    async def _cross_gap(self, partition: int) -> Iterator[Stretch]:
-        wanted = self._fetched[partition]
-        earliest = (await self.topic.offsets([partition], EARLIEST))[partition]
-        where = f"topic {self.topic.name}, partition {partition}"
-        if wanted < earliest:
-            gap = f"offsets {wanted} to {earliest - 1} of {where} were removed before they were read"
-        else:
-            gap = f"{where} ends before the saved offset {wanted}: it was made anew, or has lost messages"
-        if not self._skip_gap:
-            raise GapError(gap)
-        log.warning("%s; going on from offset %d", gap, earliest)
-        self._fetched[partition] = earliest
-        return iter([Stretch(partition, earliest, [], [], [])])
-
-    def _unreadable(self, partition: int, error: Exception) -> StreamnbError:
-        return StreamnbError(f"cannot read topic {self.topic.name}, partition {partition}: {error}")
+    def _give(self, partition: int, count: int) -> Stretch:
+        head = self._heads[partition]
+        stretch = head.stretch.part(head.index, head.index + count)
+        head.index += count
+        if head.index >= len(head.stretch):
+            del self._heads[partition]
+        self.positions[partition] = stretch.stop
+        return stretch

@@ -1,19 +1,20 @@
 """Runs of committed messages, out of the record batches that a broker sends."""
 
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from aiokafka.errors import CorruptRecordException, UnsupportedCodecError
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.memory_records import MemoryRecords
+from numpy.typing import ArrayLike
 
-# A well-compressed fetch is unpacked a piece at a time.
-STRETCH_BYTES = 4 << 20
-STRETCH_MESSAGES = 16_384
+from streamnb.core.state import Floats, Longs
 
 UNREADABLE = (CorruptRecordException, UnsupportedCodecError)
+# What a message costs in memory beside its value.
+_MESSAGE_BYTES = 256
 
 
 @dataclass(frozen=True)
@@ -24,29 +25,37 @@ class Stretch:
     stop: int
     # aiokafka's compiled records. Wrapping each in a Python object would cost more than classifying it.
     records: list[Any]
-    offsets: list[int]
     values: list[bytes | None]
+    offsets: Longs
+    seconds: Floats
+
+    @classmethod
+    def of(cls, partition: int, stop: int, records: list[Any], values: list[bytes | None]) -> "Stretch":
+        offsets = np.fromiter([record.offset for record in records], np.int64, len(records))
+        milliseconds = np.fromiter([record.timestamp or 0 for record in records], np.int64, len(records))
+        return cls(partition, stop, records, values, offsets, milliseconds / 1000)
 
     def __len__(self) -> int:
-        return len(self.offsets)
+        return len(self.records)
 
-    def split(self, offset: int) -> tuple["Stretch", "Stretch"]:
-        """What lies before `offset`, and the rest."""
-        cut = bisect_left(self.offsets, offset)
-        return self._part(slice(cut), offset), self._part(slice(cut, None), self.stop)
+    def count_before(self, offset: int) -> int:
+        return int(self.offsets.searchsorted(offset))
 
-    def _part(self, part: slice, stop: int) -> "Stretch":
-        return Stretch(self.partition, stop, self.records[part], self.offsets[part], self.values[part])
+    def part(self, first: int, last: int) -> "Stretch":
+        if first == 0 and last >= len(self):
+            return self
+        stop = int(self.offsets[last]) if last < len(self) else self.stop
+        cut = slice(first, last)
+        return Stretch(
+            self.partition, stop, self.records[cut], self.values[cut], self.offsets[cut], self.seconds[cut]
+        )
 
-    def milliseconds(self) -> list[int]:
-        return [record.timestamp or 0 for record in self.records]
-
-    def keys(self, offsets: list[int]) -> list[bytes | None]:
+    def keys(self, offsets: ArrayLike) -> list[bytes | None]:
         """The keys of the messages at `offsets`."""
-        keys = [record.key for record in self.records]
-        if offsets == self.offsets:
-            return keys
-        return list(map(dict(zip(self.offsets, keys, strict=True)).get, offsets))
+        indices = self.offsets.searchsorted(offsets)
+        if np.array_equal(indices, np.arange(len(self))):
+            return [record.key for record in self.records]
+        return [self.records[index].key for index in indices.tolist()]
 
 
 def committed_batches(data: bytes, aborted: Iterable[tuple[int, int]]) -> tuple[list[Any], int]:
@@ -74,29 +83,27 @@ def committed_batches(data: bytes, aborted: Iterable[tuple[int, int]]) -> tuple[
     return batches, stop
 
 
-def unpack(partition: int, batches: list[Any], start: int, stop: int) -> Iterator[Stretch]:
-    """Bounded stretches that together cover the offsets from `start` to `stop`."""
+def unpack(partition: int, batches: list[Any], start: int, stop: int, budget: int) -> Iterator[Stretch]:
+    """The offsets from `start` to `stop`, in stretches of about `budget` bytes however well they compress."""
 
     def stretch(end: int) -> Stretch:
-        whole = Stretch(partition, end, records, [record.offset for record in records], values)
-        if whole.offsets and whole.offsets[0] < start:
-            whole = whole.split(start)[1]
-        return whole.split(end)[0] if whole.offsets and whole.offsets[-1] >= end else whole
+        whole = Stretch.of(partition, end, records, values)
+        return replace(whole.part(whole.count_before(start), whole.count_before(end)), stop=end)
 
     records: list[Any] = []
     values: list[bytes | None] = []
     size = 0
     batches.reverse()
     while batches:
-        batch = batches.pop()  # an unpacked batch holds its decompressed bytes
+        batch = batches.pop()  # an unpacked batch holds on to its decompressed bytes
         fresh = list(batch)
         fresh_values = [record.value for record in fresh]
         records += fresh
         values += fresh_values
-        size += sum(map(len, filter(None, fresh_values)))
+        size += sum(map(len, filter(None, fresh_values))) + _MESSAGE_BYTES * len(fresh)
         if batch.next_offset >= stop:
             break
-        if size >= STRETCH_BYTES or len(records) >= STRETCH_MESSAGES:
+        if size >= budget:
             yield stretch(batch.next_offset)
             records, values, size = [], [], 0
     yield stretch(stop)

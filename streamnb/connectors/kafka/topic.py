@@ -74,7 +74,7 @@ class Topic:
                 raise Unavailable("it has no controller")
             replicas = min(REPLICAS, self._brokers)
             safe = {"min.insync.replicas": str(max(1, replicas - 1)), **(settings or {})}
-            topic = (self.name, partitions, replicas, [], list(safe.items()))
+            topic: Any = (self.name, partitions, replicas, [], list(safe.items()))
             request = CreateTopicsRequest([topic], REQUEST_SECONDS * 1000, validate_only=False)
             code = (await self.cluster.ask(self._controller, request)).topic_errors[0][1]
             if code != errors.TopicAlreadyExistsError.errno:
