@@ -5,14 +5,17 @@ import gc
 import os
 import struct
 
+import numpy as np
 import pytest
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.util import calc_crc32c
 
+from streamnb.connectors.kafka import fetcher
 from streamnb.connectors.kafka import topic as topics
 from streamnb.connectors.kafka.cluster import Cluster
+from streamnb.connectors.kafka.fetcher import GapError
 from streamnb.connectors.kafka.producer import Destination, Parcel, Producer, ProducerFailed
-from streamnb.connectors.kafka.reader import GapError, TopicReader
+from streamnb.connectors.kafka.reader import TURN_SECONDS, TopicReader
 from streamnb.connectors.kafka.security import KafkaSecurity
 from streamnb.connectors.kafka.state_log import (
     ensure_state_topic,
@@ -20,7 +23,7 @@ from streamnb.connectors.kafka.state_log import (
     read_state_log,
     snapshot_parcel,
 )
-from streamnb.connectors.kafka.stretch import STRETCH_BYTES, committed_batches
+from streamnb.connectors.kafka.stretch import committed_batches
 from streamnb.core.errors import StreamnbError, UsageError
 from streamnb.telemetry.monitor import Monitor
 
@@ -88,7 +91,21 @@ def test_a_well_compressed_backlog_is_unpacked_in_bounded_pieces(events):
     events.create().publish([b"x" * 100_000] * 200, compression_type="zstd")
     sizes = [sum(map(len, stretch.values)) for stretch in stretches(events)]
     assert sum(sizes) == 20_000_000
-    assert max(sizes) < STRETCH_BYTES + (1 << 20)
+    assert max(sizes) < 6 << 20
+
+
+def test_partitions_merge_by_time_however_they_are_fetched(events, monkeypatch):
+    events.create(3)
+    for partition, step in enumerate((1, 40, 700)):
+        times = [1_700_000_000_000 + number * step for number in range(3000)]
+        events.publish([b"%d %d" % (at, partition) for at in times], partition=partition, times=times)
+    merged = values(events)
+    seconds = np.array([int(value.split()[0]) for value in merged]) / 1000
+    assert len(set(merged)) == 9000
+    assert (np.maximum.accumulate(seconds) - seconds).max() <= TURN_SECONDS + 1e-3
+    monkeypatch.setattr(fetcher, "FETCH_BYTES", 20_000)
+    monkeypatch.setattr(fetcher, "PARTITION_BYTES", (100, 100))
+    assert values(events, most=333) == merged
 
 
 def test_a_control_batch_emptied_by_compaction_is_passed_over():

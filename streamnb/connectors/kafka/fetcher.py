@@ -8,7 +8,7 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from aiokafka.errors import OffsetOutOfRangeError
@@ -162,7 +162,7 @@ class Fetcher:
             raise GapError(gap)
         log.warning("%s; going on from offset %d", gap, earliest)
         inbox.offset = earliest
-        inbox.packed.append(iter([Stretch.of(partition, earliest, [], [])]))
+        inbox.packed.append(iter([replace(Stretch.of(partition, earliest, [], []), gap=True)]))
 
     def _unreadable(self, partition: int, error: Exception) -> StreamnbError:
         return StreamnbError(f"cannot read topic {self._topic.name}, partition {partition}: {error}")

@@ -34,7 +34,9 @@ def _shorten(keys: list[bytes | None], values: list[bytes], destination: Destina
             values[index] = truncated(values[index], room - len(key or b""))
             shortened += 1
     if shortened:
-        log.warning("truncated %d messages to fit max.message.bytes of topic %s", shortened, destination.topic)
+        log.warning(
+            "truncated %d messages to fit max.message.bytes of topic %s", shortened, destination.topic
+        )
 
 
 def truncated(message: bytes, room: int) -> bytes:

@@ -108,7 +108,9 @@ class TopicReader:
 
     def _take_turn(self, oldest: int, most: int | None) -> tuple[int, int]:
         heads, turn = self._heads, self._turn
-        if not (turn and turn.messages and turn.partition in heads and heads[turn.partition].seconds <= turn.until):
+        if not (
+            turn and turn.messages and turn.partition in heads and heads[turn.partition].seconds <= turn.until
+        ):
             runner_up = min(head.seconds for number, head in heads.items() if number != oldest)
             turn = self._turn = _Turn(oldest, TURN_MESSAGES, runner_up + TURN_SECONDS)
         head = heads[turn.partition]

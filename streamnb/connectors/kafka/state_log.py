@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from streamnb.connectors.kafka.producer import BATCH_BYTES, Destination, Parcel
 from streamnb.connectors.kafka.fetcher import GapError
+from streamnb.connectors.kafka.producer import BATCH_BYTES, Destination, Parcel
 from streamnb.connectors.kafka.reader import TopicReader
 from streamnb.connectors.kafka.topic import EARLIEST, LATEST, Topic
 from streamnb.core.errors import StreamnbError, UsageError

@@ -28,6 +28,8 @@ class Stretch:
     values: list[bytes | None]
     offsets: Longs
     seconds: Floats
+    # It stands for messages that were removed unread.
+    gap: bool = False
 
     @classmethod
     def of(cls, partition: int, stop: int, records: list[Any], values: list[bytes | None]) -> "Stretch":
