@@ -9,7 +9,8 @@ VALUES_PER_COLUMN = 255
 KEYS_PER_ROW = 4_096
 PENDING_ROWS = 500_000
 PENDING_BYTES = 32 << 20
-# An early label waits for its row, and a finished row is recognised, until so many further ids have passed.
+EARLY_LABELS = 500_000
+# A repeated or expired label is recognised as such until so many further rows have stopped waiting.
 REMEMBERED_IDS = 500_000
 LABEL_CHARACTERS = 1_000
 # A state recognises so many earlier input files, and as many output files.

@@ -1,57 +1,257 @@
 """A deterministic state machine: batches in, predictions out."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from streamnb.core import limits
 from streamnb.core.batch import Batch
-from streamnb.core.saved import Snapshot
-from streamnb.engine.config import EngineConfig
-from streamnb.engine.results import Step
-from streamnb.engine.stats import EngineStats
+from streamnb.core.cells import type_cells
+from streamnb.core.errors import StreamnbError, UsageError
+from streamnb.core.saved import Saved, Snapshot, load, save
+from streamnb.engine.advice import Advice
+from streamnb.engine.columns import Columns
+from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
+from streamnb.engine.describe import description
+from streamnb.engine.join import thin_sample
+from streamnb.engine.labels import NO_LABEL, LabelError
+from streamnb.engine.learner import Learner, Served
+from streamnb.engine.quality import ScoreSheet
+from streamnb.engine.results import BAD_LABEL, Predictions, Refusal, Step
+from streamnb.engine.resume import resumed_config, saved_settings
+from streamnb.engine.rows import LABEL_CANDIDATE, SEVERAL_LABELS, Rows, read_rows
+from streamnb.engine.stats import Counts, EngineStats
+from streamnb.engine.steps import Steps, plan_inline
+from streamnb.engine.waiting import Waiting
+from streamnb.engine.warm_up import sample_batch
+
+_SETTINGS = "settings"
 
 
-class Engine:
+class Engine(Saved):
     """Not thread-safe: call it from one thread at a time. Wrong settings raise `UsageError`."""
 
+    unsaved = ("config",)
+
     def __init__(self, config: EngineConfig) -> None:
-        self.config = config
+        self._build(config)
+        self._take_default_label()
+
+    def _build(self, config: EngineConfig) -> None:
+        self.config = self._asked = config
+        self.learner = Learner(config)
+        self.columns = Columns(config, self.learner.model.supervised)
+        self._rows = Rows(self.columns, self.learner.book, self.learner.model.supervised)
+        self.waiting = Waiting(config, self._rows, self.learner.ledger)
+        self._advice = Advice(config, self.learner)
+        self._inline = Steps(Batch(0, 0), 0, config.explain)
+        self.learner.model.exclude(self.columns.excluded)
 
     @classmethod
     def restore(cls, config: EngineConfig, snapshot: Snapshot) -> "Engine":
         """Carry on from a snapshot. Keys that the engine did not write are ignored."""
-        raise NotImplementedError
+        engine = cls.__new__(cls)
+        try:
+            engine._build(resumed_config(config, snapshot[_SETTINGS]))
+            load(engine, snapshot)
+        except KeyError as error:
+            raise StreamnbError(f"the saved state does not fit this version: it lacks {error}") from None
+        engine._asked = config
+        engine.learner.book.reindex()
+        engine.learner.refresh()
+        engine.learner.model.exclude(engine.columns.excluded)
+        engine.waiting.resume()
+        engine._take_default_label()
+        return engine
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.learner.classes
+
+    @property
+    def label_room(self) -> int:
+        """How many more labels `step_labels` can take without giving up an early one."""
+        return max(limits.EARLY_LABELS - self.learner.ledger.early_waiting, 0)
 
     def warm_up(self) -> None:
         """Compile or load the kernels that this model and these options need."""
-        raise NotImplementedError
+        config = self.config
+        late = self.waiting.active or config.label_source or config.label_wait is not None
+        trial = dataclasses.replace(
+            config,
+            label="label",
+            id=None,
+            time="time",
+            ignore=(),
+            categorical=(),
+            text=(),
+            learn=True,
+            delay=int(late),
+            default_label=None,
+            label_wait="1s" if self.waiting.timed else None,
+            pending_rows=100,
+            pending_bytes=1 << 16,
+        )
+        engine = Engine(trial)
+        engine.step(sample_batch())
+        engine.settle()
+        if config.label_wait is not None:
+            thin_sample(engine.waiting.join)
+        if late:
+            engine.waiting.prepare_to_save()
 
     def expect_columns(self, names: Sequence[str], label: str | None = None) -> None:
         """Check the header of an input that has one, before its rows. `label` is the file's own choice."""
-        raise NotImplementedError
+        self.columns.check_header(names, label, self._asked, fresh=not self.learner.ledger.rows)
+        self.learner.model.exclude(self.columns.excluded)
 
     def step(self, batch: Batch, *, serve: bool = True, learn: bool = True) -> Step:
         """Predict each row, then learn from it. Cross-validation turns off one half or the other."""
-        raise NotImplementedError
+        step = self._consume(batch, serve, learn and self.config.learn, labels_only=False)
+        self.columns.watch(batch.names)
+        step.warnings = self._warnings()
+        return step
 
     def step_labels(self, batch: Batch) -> Step:
         """Take late labels from a second source. Only ids and labels are read."""
-        raise NotImplementedError
+        step = self._consume(batch, False, self.config.learn, labels_only=True)
+        if batch.rows:
+            self.columns.watch_labels(batch.names)
+        step.warnings = self._warnings()
+        return step
 
     def settle(self) -> None:
         """Finish the model's planning now, on the rows that it has learned."""
-        raise NotImplementedError
+        self.learner.model.settle()
 
     def finish(self) -> list[str]:
         """The last warnings, once the input has ended. Raises if no label column ever appeared."""
-        raise NotImplementedError
+        self.columns.check_end()
+        return self._warnings() + self._advice.take_warnings(at_end=True)
 
     def snapshot(self) -> Snapshot:
         """The whole state. It shares arrays with the engine, so encode it before the next step."""
-        raise NotImplementedError
+        self.waiting.prepare_to_save()
+        return {**save(self), _SETTINGS: saved_settings(self.config, self.columns.label_name)}
 
     def stats(self) -> EngineStats:
-        raise NotImplementedError
+        learner, ledger = self.learner, self.learner.ledger
+        elsewhere = {"scored": learner.tally.scored, "pending": self.waiting.join.pending.rows}
+        counts = [elsewhere[name] if name in elsewhere else getattr(ledger, name) for name in Counts._fields]
+        return EngineStats(
+            self.config.model or DEFAULT_MODEL,
+            learner.classes,
+            Counts(*counts),
+            learner.model.stats(),
+            ScoreSheet(learner.tally, learner.book.names, learner.positive_slot).scores,
+        )
 
     def describe(self) -> dict[str, Any]:
         """What the model knows, as JSON values."""
-        raise NotImplementedError
+        settings = saved_settings(self.config, self.columns.label_name)
+        return description(settings, self.stats(), self.learner.model.report())
+
+    def slot(self, label: str) -> int:
+        """The slot of a label, for callers that bring labels apart from the cells. Raises `LabelError`."""
+        book = self.learner.book
+        known = len(book.names)
+        slot = book.slot(label)
+        reused = book.take_reused()
+        for former in reused:
+            self.learner.tally.forget(former)
+            self.waiting.void(former)
+        if reused or len(book.names) > known:
+            self.learner.refresh()
+        return slot
+
+    def _take_default_label(self) -> None:
+        if self.config.default_label is None or not self.learner.model.supervised:
+            return
+        try:
+            slot = self.slot(self.config.default_label)
+        except LabelError as error:
+            raise UsageError(f"--default-label: {error}") from None
+        if slot == NO_LABEL:
+            raise UsageError("--default-label must name a class")
+        self.learner.book.pin(slot)
+        self.waiting.join.default = slot
+
+    def _consume(self, batch: Batch, serve: bool, learn: bool, labels_only: bool) -> Step:
+        step, rows, ledger = Step(), self._rows, self.learner.ledger
+        if not batch.rows:
+            return step
+        late_labels = ledger.late_labels
+        type_cells(batch)
+        rows.begin(batch, labels_only)
+        self.waiting.begin(batch)
+        start = 0
+        while start < batch.rows:
+            stop = read_rows(rows, start)
+            if start < stop:
+                self._advance(step, start, stop, serve, learn)
+            start = stop
+            if stop < batch.rows:
+                try:
+                    self._assist(batch, stop)
+                except LabelError as error:
+                    step.refused.append(Refusal(stop, error.reason, str(error)))
+                    ledger.refused += 1
+                    start += 1
+        step.late_labels = ledger.late_labels - late_labels
+        return step
+
+    def _assist(self, batch: Batch, row: int) -> None:
+        """See to whatever made `read_rows` stop at a row."""
+        rows = self._rows
+        if rows.reason == SEVERAL_LABELS:
+            raise LabelError(BAD_LABEL, "the label is an array, and a row can have only one")
+        if rows.reason == LABEL_CANDIDATE:
+            keys = dict.fromkeys(batch.column[batch.offsets[row] : batch.offsets[row + 1]].tolist())
+            self.columns.guess_label([batch.names[key] for key in keys])
+            self.learner.model.exclude(self.columns.excluded)
+        else:
+            rows.answer = self.slot(batch.cell_text(rows.cell))
+
+    def _advance(self, step: Step, start: int, stop: int, serve: bool, learn: bool) -> None:
+        rows, learner = self._rows, self.learner
+        notes = self.waiting.join.pending.index.notes
+        joins = rows.labels_only or (serve and (rows.needs_join or self.waiting.active))
+        if joins and rows.supervised:
+            for steps in self.waiting.steps(start, stop):
+                step.runs += map(
+                    self._predictions, learner.run(steps, notes, 0, steps.work.batch.rows, learn)
+                )
+            return
+        if len(self._inline.slot) < rows.batch.rows:
+            self._inline = Steps(rows.batch, rows.batch.rows, self.config.explain)
+        steps = self._inline
+        steps.work.batch = rows.batch
+        plan_inline(steps, rows, learner.ledger, start, stop, serve)
+        step.runs += map(self._predictions, learner.run(steps, notes, start, stop, learn))
+
+    def _predictions(self, served: Served) -> Predictions:
+        classes, probabilities, predicted, positive, answered, explanations = served
+        rows, places = self._rows, answered.astype(np.intp)
+        return Predictions(
+            classes,
+            probabilities,
+            predicted,
+            positive,
+            answered,
+            *rows.ids(places),
+            rows.batch.id_prefix,
+            rows.label.take(places),
+            self.learner.label_names,
+            explanations,
+        )
+
+    def _warnings(self) -> list[str]:
+        return [
+            *self.columns.take_warnings(),
+            *self.learner.book.take_warnings(),
+            *self.waiting.take_warnings(),
+            *self.learner.model.take_warnings(),
+            *self._advice.take_warnings(),
+        ]

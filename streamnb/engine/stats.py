@@ -24,6 +24,7 @@ class Counts(NamedTuple):
     corrected_labels: int = 0  # changed an earlier label before the deadline
     early_labels: int = 0  # came before their row
     unmatched_labels: int = 0  # had no id, or were early and their row never came
+    sampled_out_labels: int = 0  # for rows left out of the hash sample
     early_waiting: int = 0  # now
 
     pending: int = 0  # now

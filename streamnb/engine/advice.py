@@ -1,0 +1,61 @@
+"""Warnings about what the counters show. Each is given once a run."""
+
+from streamnb.engine.config import EngineConfig
+from streamnb.engine.labels import NO_LABEL
+from streamnb.engine.learner import Learner
+
+# The counters are looked at each time so many more records have passed.
+_EVERY = 50
+
+
+class Advice:
+    def __init__(self, config: EngineConfig, learner: Learner) -> None:
+        self._config, self._learner = config, learner
+        self._given: set[str] = set()
+        self._next_look = 0
+
+    def take_warnings(self, at_end: bool = False) -> list[str]:
+        rows = self._learner.ledger.rows
+        if rows < self._next_look and not at_end:
+            return []
+        self._next_look = rows + _EVERY
+        found = self._findings(at_end)
+        fresh = [message for kind, message in found.items() if kind not in self._given]
+        self._given.update(found)
+        return fresh
+
+    def _findings(self, at_end: bool) -> dict[str, str]:
+        config, learner, ledger = self._config, self._learner, self._learner.ledger
+        found = {}
+        silence_lost = ledger.late_labels > 0 and config.default_label is None
+        enough = 2 if at_end else 50 if silence_lost else 1_000
+        if learner.model.supervised and len(learner.classes) == 1 and ledger.learned >= enough:
+            cure = (
+                "If no label means the other class, give --default-label and --label-wait"
+                if config.default_label is None
+                else "Do labels arrive within --label-wait, and under the ids of their rows?"
+            )
+            found["one class"] = (
+                f"ONLY ONE CLASS: all {ledger.learned:,} labels learned are {learner.classes[0]!r},"
+                f" so every prediction is too. {cure}"
+            )
+        if ledger.reused_ids >= max(20, ledger.predictions // 5):
+            found["ids"] = (
+                f"the id column {config.id or 'id'!r} keeps repeating, so it probably names a device or a"
+                " user, not a row: give --id none to learn from it, or --id with a column that is unique"
+            )
+        if config.default_label is not None and config.label_wait is None:
+            found["no wait"] = (
+                "without --label-wait, rows are learned only as the pending store overflows:"
+                " say how long a label can take"
+            )
+        unknown = config.positive is not None and learner.positive_slot == NO_LABEL and learner.classes
+        if unknown and (at_end or ledger.learned >= 10_000):
+            classes = ", ".join(map(repr, learner.classes[:10]))
+            found["positive"] = f"--positive {config.positive!r} is not among the classes so far: {classes}"
+        if at_end and ledger.early_waiting > max(ledger.late_labels // 2, 1):
+            found["unjoined"] = (
+                f"{ledger.early_waiting:,} of {ledger.late_labels:,} late labels have met no row:"
+                " are their ids spelled as the rows' are?"
+            )
+        return found

@@ -1,0 +1,55 @@
+"""Which settings a saved state carries, and which of them a later run may change."""
+
+import dataclasses
+from typing import Any
+
+from streamnb.core.errors import UsageError
+from streamnb.core.hashing import column_key
+from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
+
+_FIXED = ("label", "model", "window", "seed", "binning", "parameters", "categorical", "text", "offline")
+_CHANGEABLE = ("id", "time", "ignore")
+_STORE_SIZES = ("pending_rows", "pending_bytes")
+
+
+def saved_settings(config: EngineConfig, label: str | None) -> dict[str, Any]:
+    settings = {name: getattr(config, name) for name in _FIXED + _CHANGEABLE + _STORE_SIZES}
+    settings |= {
+        "label": label or config.label,
+        "model": config.model or DEFAULT_MODEL,
+        "seed": config.seed or 0,
+        "binning": config.binning or "quantile",
+    }
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in settings.items()}
+
+
+def resumed_config(config: EngineConfig, saved: dict[str, Any]) -> EngineConfig:
+    """`config`, with what it leaves unset taken from the state. Raises if it contradicts the state."""
+    taken: dict[str, Any] = {name: max(saved[name], getattr(config, name)) for name in _STORE_SIZES}
+    for name in _FIXED + _CHANGEABLE:
+        given, kept = getattr(config, name), saved[name]
+        if given is None or given is False or given in ((), {}):
+            taken[name] = tuple(kept) if isinstance(kept, list) else kept
+        elif name in _FIXED and _meaning(name, given) != _meaning(name, kept):
+            # A state made in Python has no label column until a run gives it one.
+            if name == "label" and kept is None:
+                continue
+            option = "model parameters" if name == "parameters" else f"--{name}"
+            had = f"{option} {_spelled(kept)}" if kept or kept == 0 else f"no {option}"
+            raise UsageError(
+                f"the saved state was made with {had}, not {option} {_spelled(given)}:"
+                " leave the setting out, or start a new state"
+            )
+    return dataclasses.replace(config, **taken)
+
+
+def _meaning(name: str, value: Any) -> object:
+    if name == "label":
+        return value and column_key(value)
+    if name == "parameters":
+        return {key: str(setting).lower().removesuffix(".0") for key, setting in value.items()}
+    return set(map(column_key, value)) if isinstance(value, list | tuple) else value
+
+
+def _spelled(value: Any) -> str:
+    return repr(",".join(value) if isinstance(value, list | tuple) else value)

@@ -1,0 +1,56 @@
+"""The steps that a stretch of records turns into."""
+
+import numpy as np
+
+from streamnb.core.batch import Batch
+from streamnb.core.kernel import kernel
+from streamnb.core.state import Ints, State
+from streamnb.engine.labels import NO_LABEL, LabelBook
+from streamnb.engine.ledger import LABELLED, Ledger, remember
+from streamnb.engine.rows import Rows
+from streamnb.models.base import Work
+
+
+class Steps(State):
+    """The model's `Work`, and what the engine needs beside it."""
+
+    work: Work
+    slot: Ints  # the label to score and learn
+    row: Ints  # for a served step, its row in the input's batch
+    entry: Ints  # its place in the pending store, or -1
+    predicted: Ints  # out, for a served step
+
+    def __init__(self, batch: Batch, steps: int, explain: bool) -> None:
+        self.work = Work(batch, steps, 0, explain)
+        self.slot, self.row, self.entry, self.predicted = np.full((4, steps), -1, np.int32)
+
+    def make_room(self, classes: int) -> None:
+        if self.work.probabilities.shape[1] != classes:
+            self.work.probabilities = np.empty((len(self.slot), classes))
+
+
+@kernel
+def plan_inline(steps: Steps, rows: Rows, ledger: Ledger, start: int, stop: int, serve: bool) -> None:
+    """One step per row, on the input's own batch: for rows of which none waits."""
+    for row in range(start, stop):
+        steps.slot[row], steps.row[row] = rows.label[row], row
+        steps.work.serve[row] = serve and not rows.label_only[row]
+        if rows.label_only[row]:
+            ledger.late_labels += 1
+        elif serve:
+            ledger.predictions += 1
+            remember(ledger, rows.id_key[row], LABELLED)
+
+
+@kernel
+def assign_classes(steps: Steps, book: LabelBook, ledger: Ledger, start: int, stop: int, learn: bool) -> int:
+    """Turn slots into classes. Returns the first step whose label has no class yet, or else `stop`."""
+    for step in range(start, stop):
+        slot = steps.slot[step] if learn else NO_LABEL
+        steps.work.label[step] = -1
+        if slot != NO_LABEL:
+            ledger.learned += 1
+            if book.class_of[slot] < 0:
+                return step
+            steps.work.label[step] = book.class_of[slot]
+    return stop
