@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from streamnb.cli.terminal import counted, percent
+from streamnb.cli.terminal import counted, percent, shortened
 from streamnb.daemon.job import Job
 from streamnb.engine.stats import Counts, Quality, Ranking
 from streamnb.telemetry.monitor import Monitor, Shard
@@ -33,7 +33,7 @@ def log_summary(job: Job, monitor: Monitor) -> None:
     log.info("%s", text, extra={"fields": fields})
     for number, shard in sorted(monitor.shards.items()):
         named = f"shard {number}: " if job.shards > 1 else ""
-        for text, fields in _shard_lines(shard):
+        for text, fields in _shard_lines(shard, job.engine.positive is not None):
             log.info("%s%s", named, text, extra={"fields": {"shard": number, **fields}})
 
 
@@ -57,7 +57,7 @@ def _flow(monitor: Monitor, feeding: bool) -> Line:
     }
 
 
-def _shard_lines(shard: Shard) -> Iterator[Line]:
+def _shard_lines(shard: Shard, has_positive: bool) -> Iterator[Line]:
     scores, before = shard.stats.scores, shard.first_stats.scores.overall
     # Scores are saved with the model, so after a resume they cover earlier runs too.
     scope = "all runs: " if before.rows else ""
@@ -67,7 +67,7 @@ def _shard_lines(shard: Shard) -> Iterator[Line]:
         if before.rows:
             yield _accuracy(accuracy_since(before, scores.overall), "this run: ")
         yield _accuracy(scores.overall, scope)
-        if scores.ranking and not scores.lopsided:
+        if scores.ranking and has_positive and not scores.lopsided:
             yield _ranking(scores.ranking, scope)
     yield from _late_labels(shard.stats.counts)
 
@@ -97,7 +97,7 @@ def _ranking(ranking: Ranking, scope: str) -> Line:
     return (
         f"{scope}average precision {percent(ranking.average_precision)}, recall {percent(ranking.recall)}, "
         f"precision {percent(ranking.precision)}, AUC {percent(ranking.auc)} "
-        f"for class {ranking.name[:80]} ({ranking.share * 100:.3g}% of labels)"
+        f"for class {shortened(ranking.name)} ({ranking.share * 100:.3g}% of labels)"
     ), dataclasses.asdict(ranking)
 
 

@@ -20,6 +20,10 @@ def plain(text: str) -> str:
     return "".join(c if c.isprintable() or unicodedata.category(c) == "Zs" else ascii(c)[1:-1] for c in text)
 
 
+def shortened(text: str, length: int = 60) -> str:
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
 def table(rows: Sequence[Sequence[str]], align: str = "") -> list[str]:
     """Lines of aligned, escaped cells. `align` has "<" or ">" per column; the default is "<"."""
     from rich.cells import cell_len
