@@ -6,6 +6,7 @@ from streamnb.core.errors import UsageError
 from streamnb.models.base import Model, ModelOptions
 
 _MODELS = {
+    "blend": "blend.model.Blend",
     "nb": "nb.NaiveBayes",
 }
 MODEL_NAMES = tuple(_MODELS)

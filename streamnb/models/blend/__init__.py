@@ -1,0 +1,1 @@
+"""The default model: several parts vote, and an online mixer learns how far to trust each."""
