@@ -12,6 +12,7 @@ from streamnb.core.hashing import column_key
 from streamnb.core.state import Bytes
 from streamnb.formats.arff_kernel import BAD_SPARSE, OPEN_QUOTE, RAGGED, Attributes, scan_arff
 from streamnb.formats.columns import name_columns
+from streamnb.formats.parsed import Hints
 from streamnb.formats.scan import BAD_BYTES, BAD_ENCODING, PAUSED, Fault, Scan, Scanner
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -51,7 +52,7 @@ class ArffScanner(Scanner):
 
     def __init__(self, attributes: list[dict[str, Any]]) -> None:
         self._declared = attributes
-        names, _ = name_columns([attribute["name"] for attribute in attributes], indexed=False)
+        names, _ = name_columns([attribute["name"] for attribute in attributes], Hints(), indexed=False)
         self._names = {column_key(name): name for name in names if name}
         self.columns = list(self._names.values())
         self.default_label = names[-1]

@@ -6,20 +6,22 @@ from collections.abc import Sequence
 from streamnb.core.errors import StreamnbError
 from streamnb.core.hashing import column_key
 from streamnb.core.limits import COLUMNS, NAME_BYTES
+from streamnb.formats.parsed import Hints
 
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__", re.IGNORECASE)
 
 
 def name_columns(
-    header: Sequence[str], labels: Sequence[str] = (), indexed: bool = True
+    header: Sequence[str], hints: Hints, indexed: bool = True
 ) -> tuple[list[str | None], list[str]]:
     """Distinct names, and warnings about what changed.
 
     If the table may be `indexed`, a row index that pandas or R saved gets None.
     """
     if len(header) > COLUMNS:
-        raise StreamnbError(f"the table has {len(header):,} columns, and the limit is {COLUMNS:,}")
-    label_keys = set(map(column_key, labels))
+        raise StreamnbError(f"the table has more than the limit of {COLUMNS:,} columns")
+    label_keys = set(map(column_key, hints.labels))
+    wanted = {*label_keys, column_key(hints.id_column)}
     given = set(map(column_key, header))
     copies: dict[int, int] = {}
     names: list[str | None] = []
@@ -28,7 +30,7 @@ def name_columns(
         if len(name.encode(errors="replace")) > NAME_BYTES:
             raise StreamnbError(f"the name of column {number} passes the limit of {NAME_BYTES:,} bytes")
         key = column_key(name)
-        if indexed and key not in label_keys and (_SAVED_INDEX.fullmatch(name) or (number == 1 and not name)):
+        if indexed and key not in wanted and (_SAVED_INDEX.fullmatch(name) or (number == 1 and not name)):
             warnings.append(f"column {number} has no name and is left out as a row index; name it to use it")
             names.append(None)
             continue

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamnb.core.batch import Batch
 from streamnb.core.hashing import column_key
-from streamnb.core.limits import COLUMNS, QUOTED_LINES
+from streamnb.core.limits import QUOTED_LINES
 from streamnb.core.saved import load, save
 from streamnb.formats.columns import name_columns
 from streamnb.formats.csv_kernel import (
@@ -50,7 +50,7 @@ class CsvScanner(Scanner):
     def _adopt(self, header: list[str], delimiter: str) -> list[str]:
         """Returns warnings about the names."""
         self._header = header
-        names, warnings = name_columns(header, self._hints.labels)
+        names, warnings = name_columns(header, self._hints)
         self._names = {column_key(name): name for name in names if name}
         self.columns = list(self._names.values())
         table = self._table = Table()
@@ -89,8 +89,6 @@ class CsvScanner(Scanner):
         return None
 
     def _next_header(self, scan: Scan) -> Heading | None:
-        if scan.window.count(self._table.delimiter, scan.at, scan.stop) > COLUMNS:
-            return None
         heading = read_heading(scan.record(scan.at, scan.stop).decode(), self._hints.labels)
         return heading if is_next_header(heading, self._header) else None
 

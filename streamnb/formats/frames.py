@@ -54,7 +54,7 @@ class Stretch:
 
     def __init__(self, columns: list[Column], rows: int, hints: Hints) -> None:
         self.rows = rows
-        names, self.warnings = name_columns([column.name for column in columns], hints.labels)
+        names, self.warnings = name_columns([column.name for column in columns], hints)
         self.names = {column_key(name): name for name in names if name}
         kept = [column for name, column in zip(names, columns, strict=True) if name]
         self._pieces: list[bytes] = []

@@ -1,11 +1,12 @@
 """Finding a CSV header: its delimiter, its place under any title, and its return in mid-stream."""
 
+import contextlib
 import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from streamnb.core.hashing import column_key
+from streamnb.core.limits import CELLS, COLUMNS, NAME_BYTES
 
 # On a tie the earlier wins: a comma is the likeliest to be part of a name.
 _DELIMITERS = "\t;|,"
@@ -31,10 +32,11 @@ class Heading:
 
 
 def _split(line: str, delimiter: str) -> list[str]:
-    try:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    except csv.Error:
-        cells = line.split(delimiter)
+    cells = line.split(delimiter, CELLS)
+    if '"' in line and len(cells) <= CELLS:
+        # The module refuses very long cells, which are no names anyway.
+        with contextlib.suppress(csv.Error):
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     return [cell.strip() for cell in cells]
 
 
@@ -52,7 +54,7 @@ def read_heading(line: str, labels: Sequence[str]) -> Heading:
 
 def _is_remark(heading: Heading) -> bool:
     """A title, a comment, or a note such as `Exported:,today`."""
-    first, *others = heading.names or [""]
+    first, *others = heading.names
     if not others:
         return not re.fullmatch(r"[a-z0-9_.]+", first)
     if re.match(r"#.|//|\[\d", first) or first.endswith(":") or heading.filled < 2:
@@ -97,11 +99,13 @@ def is_telling(name: str) -> bool:
 
 def is_next_header(heading: Heading, header: Sequence[str]) -> bool:
     """Whether a line among the rows is the header again, perhaps with columns moved, added or renamed."""
-    known = {column_key(name) for name in header if name}
-    found = {column_key(name): name for name in heading.names if name}
-    if found.keys() == known:
-        return heading.filled == sum(map(bool, header))
-    if len(found) < heading.filled or any(_NUMBER.fullmatch(found[key]) for key in found.keys() - known):
+    if len(heading.names) > COLUMNS or any(len(name.encode()) > NAME_BYTES for name in heading.names):
         return False
-    shared = sum(is_telling(found[key]) for key in found.keys() & known)
-    return len(known) > 1 and (found.keys() > known or 2 * shared > len(known))
+    known = {name.casefold() for name in header if name}
+    found = {name.casefold() for name in heading.names if name}
+    if found == known:
+        return heading.filled == sum(map(bool, header))
+    if len(found) < heading.filled or any(map(_NUMBER.fullmatch, found - known)):
+        return False
+    shared = sum(map(is_telling, found & known))
+    return len(known) > 1 and (found > known or 2 * shared > len(known))

@@ -45,7 +45,7 @@ def test_csv_columns():
         return ",".join(f"c{number}" for number in range(width - 1)) + ",y\n" + "1," * (width - 1) + "a\n"
 
     assert len(read(table(limits.COLUMNS)).rows[0]) == limits.COLUMNS
-    with pytest.raises(StreamnbError, match="10,001 columns"):
+    with pytest.raises(StreamnbError, match="10,000 columns"):
         read(table(limits.COLUMNS + 1))
 
 
