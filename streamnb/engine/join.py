@@ -297,7 +297,8 @@ def join_rows(join: Join) -> int:
         if ledger.early_waiting and ledger.predictions >= ledger.next_sweep:
             return SWEEP
         if not late:
-            if (status := _predict(join, row, entry, features)) != DONE:
+            status = _predict(join, row, entry, features)
+            if status != DONE:
                 return status
         elif slot == NO_LABEL:
             ledger.unmatched_labels += 1
