@@ -12,6 +12,7 @@ from streamnb.connectors.delivery import Position
 from streamnb.connectors.worker import Worker
 from streamnb.core import limits
 from streamnb.core.errors import StreamnbError, UsageError
+from streamnb.storage.failures import explained
 
 # A file is recognised by its length at the save, and a digest of so many bytes before that point.
 _TAIL_BYTES = 1 << 16
@@ -21,7 +22,7 @@ log = logging.getLogger("streamnb")
 
 
 class FileSink:
-    """Without `remember` it replaces the file, as a shell would, though not before there is a line to write.
+    """Without `remember` it replaces the file, as a shell would, though not before the first write or flush.
 
     With `whole`, it refuses to carry on with a half-done job whose earlier lines are gone.
     """
@@ -39,10 +40,8 @@ class FileSink:
 
     async def open(self, saved: Position, rewind: bool) -> bool:
         self._known = dict(list(saved.get("files", {}).items())[-limits.REMEMBERED_FILES :])
-        try:
+        with explained(f"cannot write to {self._path}", UsageError):
             return await self._worker.run(self._open, self._known.pop(str(self._path), None), rewind)
-        except OSError as error:
-            raise UsageError(f"cannot write to {self._path}: {error.strerror}") from error
 
     async def write(self, lines: Lines) -> None:
         if len(lines.data) <= _SMALL_WRITE:
@@ -55,11 +54,10 @@ class FileSink:
         return {"files": {**self._known, str(self._path): (length, _tail_digest(self._descriptor, length))}}
 
     async def flush(self) -> None:
+        self._append(b"")
         if self._remember:
-            try:
+            with explained(f"cannot write to {self._path}"):
                 await self._flusher.run(os.fsync, self._descriptor)
-            except OSError as error:
-                raise StreamnbError(f"cannot write to {self._path}: {error.strerror}") from error
 
     def stop(self) -> None:
         pass
@@ -80,10 +78,9 @@ class FileSink:
                 )
             self._move_aside()
         self._descriptor = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666)
-        if keep is not None:
-            os.ftruncate(self._descriptor, keep)
-        if self._remember and not keep:
-            self._append(self._header)
+        if self._remember:
+            os.ftruncate(self._descriptor, keep or 0)
+            self._append(b"" if keep else self._header)
         return rewind and keep is not None
 
     def _length_to_keep(self, saved: tuple[int, str] | None, rewind: bool) -> int | None:
@@ -98,7 +95,8 @@ class FileSink:
         return length if intact and (rewind or self._path.stat().st_size == length) else None
 
     def _move_aside(self) -> None:
-        if self._path.exists() and self._path.stat().st_size:
+        size = self._path.stat().st_size if self._path.exists() else 0
+        if size and (size != len(self._header) or self._path.read_bytes() != self._header):
             names = (self._path.with_stem(f"{self._path.stem}.old-{count}") for count in itertools.count(1))
             aside = self._path.rename(next(name for name in names if not os.path.lexists(name)))
             log.warning(
@@ -106,7 +104,7 @@ class FileSink:
             )
 
     def _append(self, data: bytes) -> None:
-        try:
+        with explained(f"cannot write to {self._path}"):
             if self._to_replace:
                 if os.fstat(self._descriptor).st_size:
                     log.info("replacing %s", self._path)
@@ -115,8 +113,6 @@ class FileSink:
             rest = memoryview(data)
             while rest:
                 rest = rest[os.write(self._descriptor, rest) :]
-        except OSError as error:
-            raise StreamnbError(f"cannot write to {self._path}: {error.strerror}") from error
 
 
 def _tail_digest(descriptor: int, length: int) -> str:

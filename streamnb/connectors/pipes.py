@@ -9,6 +9,7 @@ import os
 import select
 import time
 from collections.abc import Iterator
+from typing import Any
 
 from streamnb.connectors.base import Lines
 from streamnb.connectors.delivery import Delivery, Position, Raw
@@ -17,6 +18,7 @@ from streamnb.core.errors import StreamnbError, UsageError
 from streamnb.formats.compression import decompressed
 from streamnb.formats.parsed import Bookmark, Hints, Parsed
 from streamnb.formats.reader import Reader
+from streamnb.storage.failures import explained
 
 # How long a stopping job waits for a reader that takes nothing.
 STALL_SECONDS = 3.0
@@ -46,7 +48,7 @@ class _Interruptible(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: "io.WriteableBuffer") -> int:  # type: ignore[name-defined]
+    def readinto(self, buffer: Any) -> int:
         ready, _, _ = select.select([self._descriptor, self._alarm], [], [])
         if self._alarm in ready:
             raise _StoppedError
@@ -72,13 +74,12 @@ class PipeSource:
     def __init__(self, place: str, hints: Hints) -> None:
         self._name = "stdin" if place == "-" else place
         self._hints = hints
-        try:
+        with explained(f"cannot read {self._name}", UsageError):
             # Without the flag, opening a named pipe would wait for its writer.
             descriptor = os.dup(0) if place == "-" else os.open(place, os.O_RDONLY | os.O_NONBLOCK)
-        except OSError as error:
-            raise UsageError(f"cannot read {self._name}: {error.strerror}") from error
         _enlarge(descriptor)
         self._pipe = _Interruptible(descriptor)
+        self._buffered = io.BufferedReader(self._pipe)
         self._worker = Worker("read")
         self._deliveries = self._deliver()
         # What the reader has been given and has not consumed, and its state before that.
@@ -99,13 +100,14 @@ class PipeSource:
 
     async def close(self) -> None:
         self.stop()
-        await self._worker.run(self._pipe.close)
+        await self._worker.run(self._buffered.close)
         self._worker.close()
 
     def _deliver(self) -> Iterator[Delivery]:
         reader = Reader(self._hints)
         try:
-            with decompressed(io.BufferedReader(self._pipe)) as stream:
+            with explained(f"cannot read {self._name}"):
+                stream = decompressed(self._buffered)
                 while data := stream.read1(_READ_BYTES):
                     self._unconsumed += data
                     yield from self._package(reader.feed(data))
@@ -116,8 +118,6 @@ class PipeSource:
                 del self._unconsumed[self._unconsumed.rfind(b"\n") + 1 :]
                 reader = Reader(self._hints, self._bookmark or None)
                 yield from self._package(reader.feed(bytes(self._unconsumed)))
-        except OSError as error:
-            raise StreamnbError(f"cannot read {self._name}: {error.strerror}") from error
         yield from self._package(reader.finish())
 
     def _package(self, stretches: Iterator[Parsed]) -> Iterator[Delivery]:
@@ -144,12 +144,10 @@ class PipeSink:
         self._watchdog: asyncio.Task[None] | None = None
 
     async def open(self, saved: Position, rewind: bool) -> bool:
-        try:
+        with explained(f"cannot write to {self._name}", UsageError):
             # Opening a named pipe waits for its reader.
             opening = (os.dup, 1) if self._place == "-" else (os.open, self._place, os.O_WRONLY)
             self._descriptor = await self._worker.run(*opening)
-        except OSError as error:
-            raise UsageError(f"cannot write to {self._name}: {error.strerror}") from error
         _enlarge(self._descriptor)
         return False
 
@@ -171,7 +169,7 @@ class PipeSink:
         return {}
 
     async def flush(self) -> None:
-        pass
+        """The lines are the reader's as soon as they are written."""
 
     def stop(self) -> None:
         self._watchdog = self._watchdog or asyncio.create_task(self._give_up_when_stalled())

@@ -1,4 +1,4 @@
-"""Blocking work, kept off the event loop."""
+"""Blocking work, kept off the event loop, and waits that can be cut short."""
 
 import asyncio
 import contextlib
@@ -9,6 +9,14 @@ from typing import Any, TypeVar, TypeVarTuple
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
+
+
+async def set_within(event: asyncio.Event, seconds: float) -> bool:
+    """Wait for the event, but no longer than that. Returns whether it is set."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
 
 
 class Worker:

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable
 
 from streamnb.connectors.base import Source
 from streamnb.connectors.delivery import Delivery
+from streamnb.connectors.worker import set_within
 
 # Finished labels are read ahead before each block of so many input records.
 BLOCK = 4_096
@@ -104,8 +105,8 @@ class Merge:
                     if len(rows.waiting) >= _READ_AHEAD:
                         self._quiet_seconds = 0.0
                     yield rows.take(step_rows()), False
-                elif not (labels.waiting and room or rows.ended or labels.ended):
-                    await self._wait_quietly(held_up=bool(labels.waiting))
+                elif not ((labels.waiting and room) or rows.ended or labels.ended):
+                    await (self._wait_quietly() if labels.waiting and rows.source.live else self._wait())
                 continue
             if not rows.waiting:
                 await self._wait()
@@ -130,13 +131,11 @@ class Merge:
         self._arrival.clear()
         await self._arrival.wait()
 
-    async def _wait_quietly(self, held_up: bool) -> None:
+    async def _wait_quietly(self) -> None:
         started = time.monotonic()
-        alarm = asyncio.get_running_loop().call_later(QUIET_SECONDS, self._arrival.set)
-        await self._wait()
-        alarm.cancel()
-        if held_up and self._rows.source.live:
-            self._quiet_seconds += time.monotonic() - started
+        self._arrival.clear()
+        await set_within(self._arrival, QUIET_SECONDS)
+        self._quiet_seconds += time.monotonic() - started
 
 
 def _block_of(delivery: Delivery) -> int | None:

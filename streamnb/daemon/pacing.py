@@ -1,7 +1,6 @@
 """Sources wrapped for a replay: `--from`, `--to` and `--speed`."""
 
 import asyncio
-import contextlib
 import math
 import time
 from dataclasses import replace
@@ -11,6 +10,7 @@ import numpy as np
 
 from streamnb.connectors.base import Source
 from streamnb.connectors.delivery import Delivery, Position
+from streamnb.connectors.worker import set_within
 from streamnb.core.errors import UsageError
 from streamnb.engine.times import event_times, parse_time
 
@@ -124,8 +124,7 @@ class Paced(_Wrapper):
                 return None
             self._held, self._due = delivery, self._schedule(await self._times(delivery))
         if len(self._due) and (wait := self._due[0] - time.monotonic()) > 0:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._stopped.wait(), wait)
+            await set_within(self._stopped, wait)
         ready = max(1, int(self._due.searchsorted(time.monotonic(), "right")))
         if ready >= len(self._due) or self._stopped.is_set():
             delivery, self._held = self._held, None

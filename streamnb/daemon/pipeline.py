@@ -6,7 +6,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from streamnb.connectors.delivery import Delivery
-from streamnb.connectors.worker import Worker
+from streamnb.connectors.worker import Worker, set_within
 from streamnb.core.errors import StreamnbError
 from streamnb.daemon.merge import Merge
 from streamnb.daemon.processor import Processor
@@ -22,7 +22,6 @@ from streamnb.telemetry.monitor import Monitor
 SAVE_SECONDS = 2.0
 # A journal already holds a light stream's records, so its predictions are seldom held up for a snapshot.
 JOURNALLED_SAVE_SECONDS = 30.0
-_CHECK_SECONDS = 0.1
 
 
 class Pipeline:
@@ -74,7 +73,9 @@ class Pipeline:
         failure, _ = await _all_unless_one_fails(self._classify(), self._save_periodically())
         await self._publisher.queue.join()
         warnings = [] if self.stopped or failure else await self._worker.run(self._processor.engine.finish)
-        if self._unsaved:
+        if self._folder is None and not failure:
+            await self._flush()
+        elif self._unsaved:
             await self._save()
         if failure:
             raise failure
@@ -116,23 +117,20 @@ class Pipeline:
         return Publication(delivery, outcome, lines)
 
     async def _save_periodically(self) -> None:
-        saved_at, busy_then = time.monotonic(), 0.0
-        while self._folder is not None and not self._ended.is_set():
-            await asyncio.wait([ended := asyncio.create_task(self._ended.wait())], timeout=_CHECK_SECONDS)
-            ended.cancel()
-            waited, worked = time.monotonic() - saved_at, self._processor.busy_seconds - busy_then
-            due = waited >= SAVE_SECONDS
-            if self._journal is not None and waited < JOURNALLED_SAVE_SECONDS:
-                # Redoing a journal takes as long again as the steps did, to parse it.
-                due = due and worked >= SAVE_SECONDS / 2
-            if due and self._unsaved and not self._ended.is_set():
-                saved_at, busy_then = time.monotonic(), self._processor.busy_seconds
+        saved_at, work_saved, work_seen = time.monotonic(), 0.0, 0.0
+        while self._folder is not None and not await set_within(self._ended, SAVE_SECONDS / 4):
+            waited, work = time.monotonic() - saved_at, self._processor.busy_seconds
+            idle, work_seen = work == work_seen, work
+            # Redoing a journal may take as long again as its steps did, since it has to be parsed.
+            light = not idle and work - work_saved < SAVE_SECONDS / 2
+            interval = JOURNALLED_SAVE_SECONDS if self._journal and light else SAVE_SECONDS
+            if self._unsaved and waited >= interval:
+                saved_at, work_saved = time.monotonic(), work
                 await self._save()
 
     async def _save(self) -> None:
         if (folder := self._folder) is None:
             return
-        sinks = self._connections.sinks
         with self._monitor.busy("saving"):
             # 1. Pause the engine until all that it has answered is written, and copy its state.
             async with self._turn:
@@ -142,18 +140,21 @@ class Pipeline:
                     return
                 for role, delivery in self._unsaved.items():
                     self._progress.move(role, delivery.resume(None))
-                for role, sink in sinks.items():
+                for role, sink in self._connections.sinks.items():
                     self._progress.move(role, sink.position())
                 self._progress.filled_block = self._merge.filled_block
                 self._unsaved.clear()
                 number, frozen = await self._worker.run(self._freeze, folder)
             # 2. The engine runs on. The output must reach the disk before the snapshot that counts on it.
-            for sink in sinks.values():
-                await sink.flush()
+            await self._flush()
             await asyncio.to_thread(lambda: folder.write(number, pack(frozen)))
         self._monitor.shard().saved()
         if self._unsaved:
             self._monitor.shard().changed()
+
+    async def _flush(self) -> None:
+        for sink in self._connections.sinks.values():
+            await sink.flush()
 
     def _freeze(self, folder: StateFolder) -> tuple[int, Frozen]:
         return folder.next_number(), freeze(self._progress.added_to(self._processor.engine.snapshot()))

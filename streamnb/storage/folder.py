@@ -13,6 +13,7 @@ from typing import BinaryIO, Self
 from streamnb.core.errors import StreamnbError, UsageError
 from streamnb.core.saved import Snapshot
 from streamnb.storage.codec import DamagedStateError, decode_snapshot
+from streamnb.storage.failures import explained
 from streamnb.storage.journal import Entry, append_entry, read_entries
 
 _NAME = re.compile(r"(snapshot|journal)-([0-9]{10})")
@@ -46,7 +47,7 @@ class Save:
 def last_save(folder: Path) -> Iterator[Save | None]:
     """None if nothing was ever saved there. It changes nothing and takes no lock, so a job may be running."""
     with contextlib.ExitStack() as stack:
-        with _explained(f"cannot read the state in {folder}"):
+        with explained(f"cannot read the state in {folder}"):
             save = _newest_good(folder, _open_all(folder, stack))
         yield save
 
@@ -88,14 +89,6 @@ def _list(folder: Path) -> dict[tuple[str, int], Path]:
     return {(match[1], int(match[2])): folder / match[0] for match in matches if match}
 
 
-@contextlib.contextmanager
-def _explained(failure: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise StreamnbError(f"{failure}: {error.strerror}") from error
-
-
 class StateFolder:
     """A folder that this process alone may write to, until it leaves the `with` block.
 
@@ -130,7 +123,7 @@ class StateFolder:
         return self._number
 
     def journal(self, entry: Entry) -> None:
-        with _explained(self._failure):
+        with explained(self._failure):
             if self._journal is None:
                 self._journal = (self.path / f"journal-{self._number:010}").open("xb")
             append_entry(self._journal, entry)
@@ -138,7 +131,7 @@ class StateFolder:
     def write(self, number: int, encoded: bytes) -> None:
         """Save atomically, then delete what is older than the save before."""
         unfinished = self.path / _UNFINISHED
-        with _explained(self._failure):
+        with explained(self._failure):
             try:
                 with unfinished.open("wb") as file:
                     file.write(encoded)

@@ -1,0 +1,67 @@
+import struct
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from streamnb.core.errors import StreamnbError
+from streamnb.storage.codec import DamagedStateError, decode_snapshot, encode_snapshot, freeze, pack
+
+SAMPLE = {"counts": np.arange(3_000.0).reshape(30, 100), "classes": ["ja", "否"], "rows": 7}
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(
+    dtype=st.sampled_from(["bool", "uint8", "int16", "int32", "uint64", "float32", "float64"]),
+    shape=st.lists(st.sampled_from([0, 1, 3, 64, 513]), max_size=2),
+    density=st.sampled_from([0, 0.0005, 1]),
+)
+def test_arrays_come_back_exactly(dtype, shape, density):
+    random = np.random.default_rng(0)
+    array = np.asarray(random.integers(1, 100, shape) * (random.random(shape) < density)).astype(dtype)
+    loaded = decode_snapshot(encode_snapshot({"a": array, "transposed": array.T}))
+    np.testing.assert_array_equal(loaded["a"], array, strict=True)
+    np.testing.assert_array_equal(loaded["transposed"], array.T, strict=True)
+    assert loaded["a"].flags.writeable
+
+
+def test_odd_values_come_back_exactly():
+    values = {"big": 1 << 100, "inf": float("inf"), "none": None, "nested": {"a": [1, 0.1, "\ud800"]}}
+    zeros = np.array([-0.0, np.nan] * 1_000)
+    loaded = decode_snapshot(encode_snapshot({**values, "zeros": zeros}))
+    assert loaded.pop("zeros").tobytes() == zeros.tobytes()
+    assert loaded == values
+
+
+def test_the_owner_may_move_on_once_a_snapshot_is_frozen():
+    counts, names = np.ones(1_000), ["a"]
+    frozen = freeze({"counts": counts, "names": names})
+    counts[:] = 2
+    names.append("b")
+    loaded = decode_snapshot(pack(frozen))
+    assert (loaded["counts"] == 1).all()
+    assert loaded["names"] == ["a"]
+
+
+def test_empty_tables_are_neither_copied_nor_stored():
+    table = np.zeros(4_000_000)
+    table[123_456] = 1
+    assert sum(part.nbytes for part in freeze({"table": table})) < 20_000
+    assert len(encode_snapshot({"table": table})) < 1_000
+
+
+def test_any_cut_or_flipped_bit_is_noticed():
+    encoded = encode_snapshot(SAMPLE)
+    for at in [*range(40), *range(40, len(encoded), 97)]:
+        with pytest.raises(DamagedStateError):
+            decode_snapshot(encoded[:at])
+        with pytest.raises(StreamnbError):
+            decode_snapshot(encoded[:at] + bytes([encoded[at] ^ 4]) + encoded[at + 1 :])
+
+
+def test_another_format_is_named_and_not_taken_for_damage():
+    encoded = encode_snapshot(SAMPLE)
+    with pytest.raises(StreamnbError, match="has format 2") as raised:
+        decode_snapshot(encoded[:8] + struct.pack("<I", 2) + encoded[12:])
+    assert not isinstance(raised.value, DamagedStateError)
