@@ -27,6 +27,7 @@ COMMANDS = {
     "inspect": "show what a saved model knows",
     "demo": "classify a drifting stream made on the spot",
 }
+_DAEMONS = ("run", "replay", "demo")
 EXAMPLES = """examples:
   streamnb demo
   streamnb run data.csv --label churn > predictions.jsonl
@@ -38,6 +39,7 @@ log = logging.getLogger("streamnb")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    _open_missing_streams()
     configure_logging()
     # Nothing here multiplies matrices, and a pool of BLAS threads costs start-up time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -59,6 +61,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _dispatch(arguments: list[str]) -> int:
     name = _command_name(arguments[:1])
+    if name in _DAEMONS:
+        # Until the job takes the signal over, there is nothing to save, and stopping is no failure.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     from streamnb.cli.sources import load_settings
 
     others = (settings_class(other) for other in COMMANDS if other != name)
@@ -106,6 +111,13 @@ def _report(error: BaseException) -> int:
         message = f"internal error, {type(error).__name__}: {error}; --log-level debug shows where"
     log.error("%s", message, exc_info=error)
     return error.exit_status if isinstance(error, StreamnbError) else 1
+
+
+def _open_missing_streams() -> None:
+    """Started with a standard stream closed, we would give its number to the next file that we open."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
 
 
 def _discard_unwritable_output() -> None:

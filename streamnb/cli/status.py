@@ -5,14 +5,16 @@ import logging
 import sys
 import time
 from collections import deque
+from collections.abc import Iterator
 
-from streamnb.cli.terminal import counted, percent, progress_bar, status_line
+from streamnb.cli.summary import accuracy_text, ranking_text
+from streamnb.cli.terminal import counted, progress_bar, status_line
 from streamnb.daemon.job import Job
-from streamnb.engine.stats import Scores
 from streamnb.telemetry.monitor import Monitor
 
 REFRESH_SECONDS = 0.25
 RATE_SAMPLES = 12
+SHOWN_SHARDS = 4
 
 log = logging.getLogger("streamnb")
 
@@ -23,7 +25,7 @@ async def show_status(job: Job, monitor: Monitor) -> None:
     if "-" in job.sources and sys.stdin.isatty():
         log.info("reading CSV or JSON lines from the keyboard; Ctrl-D ends them")
         return
-    # Predictions that scroll past show the progress themselves, and would tear the line.
+    # Predictions that scroll past show the progress themselves, and would tear the status.
     if job.output == "-" and job.feed is None and sys.stdout.isatty():
         return
     samples = deque([(time.monotonic(), 0)], RATE_SAMPLES)
@@ -33,39 +35,34 @@ async def show_status(job: Job, monitor: Monitor) -> None:
             now = time.monotonic()
             then, records = samples[0]
             if monitor.is_ready:
-                status_line.show(status_text(monitor, (monitor.records - records) / (now - then)))
+                rate = (monitor.records - records) / (now - then)
+                status_line.show(_flow(monitor, rate), *_quality(job, monitor))
             else:
                 samples.clear()
             samples.append((now, monitor.records))
     finally:
-        status_line.show("")
+        status_line.show()
 
 
-def status_text(monitor: Monitor, rate: float) -> str:
-    """The most telling parts come first, since a narrow terminal cuts the end."""
+def _flow(monitor: Monitor, rate: float) -> str:
     parts = []
     if monitor.fraction_done is not None and monitor.ready_at is not None:
         parts.append(progress_bar(monitor.fraction_done, monitor.ready_at))
-    parts.append(f"{counted(monitor.records, 'row')}  {rate:,.0f}/s")
-    if stall := monitor.stall():
-        parts.append(f"stalled: {stall}")
+    parts += [counted(monitor.records, "row"), f"{rate:,.0f}/s"]
     if monitor.rejects:
         parts.append(f"{monitor.rejects.total():,} rejected")
-    for number, shard in sorted(monitor.shards.items())[:1]:
-        if shard.stats.counts.scored:
-            named = f"shard {number}: " if len(monitor.shards) > 1 else ""
-            parts.append(named + _quality(shard.stats.scores))
     if lag := monitor.lag:
         parts.append(f"lag {lag:,}")
+    if stall := monitor.stall():
+        parts.append(f"stalled: {stall}")
     return "  ".join(parts)
 
 
-def _quality(scores: Scores) -> str:
-    recent = scores.recent
-    text = (
-        f"accuracy {percent(recent.accuracy)} "
-        f"(majority {percent(recent.majority_accuracy)}, no-change {percent(recent.no_change_accuracy)})"
-    )
-    if scores.lopsided and scores.ranking:
-        return f"average precision {percent(scores.ranking.average_precision)}  {text}"
-    return text
+def _quality(job: Job, monitor: Monitor) -> Iterator[str]:
+    for number, shard in sorted(monitor.shards.items())[:SHOWN_SHARDS]:
+        named = f"shard {number}: " if job.shards > 1 else ""
+        scores = shard.stats.scores
+        if scores.lopsided and scores.ranking:
+            yield named + ranking_text(scores.ranking)
+        if scores.recent.rows:
+            yield f"{named}recent {accuracy_text(scores.recent)}"

@@ -82,23 +82,28 @@ def accuracy_since(before: Quality, after: Quality) -> Quality:
     return Quality(rows, **{name: (hits(after, name) - hits(before, name)) / rows for name in _ACCURACIES})
 
 
-def _accuracy(quality: Quality, scope: str) -> Line:
-    text = (
-        f"{scope}accuracy {percent(quality.accuracy)} over {counted(quality.rows, 'label')} "
+def accuracy_text(quality: Quality) -> str:
+    return (
+        f"accuracy {percent(quality.accuracy)} over {counted(quality.rows, 'label')} "
         f"(majority {percent(quality.majority_accuracy)}, no-change {percent(quality.no_change_accuracy)})"
     )
-    if quality.kappa is not None:
-        text += f", kappa {quality.kappa:.2f}"
-    names = (*_ACCURACIES, "kappa", "log_loss")
-    return text, {"labels": quality.rows, **{name: getattr(quality, name) for name in names}}
+
+
+def ranking_text(ranking: Ranking) -> str:
+    return (
+        f"average precision {percent(ranking.average_precision)}, recall {percent(ranking.recall)}, "
+        f"precision {percent(ranking.precision)}, AUC {percent(ranking.auc)} "
+        f"for class {shortened(ranking.name)} ({ranking.share * 100:.3g}% of labels)"
+    )
+
+
+def _accuracy(quality: Quality, scope: str) -> Line:
+    figures = {name: getattr(quality, name) for name in (*_ACCURACIES, "kappa", "log_loss")}
+    return scope + accuracy_text(quality), {"labels": quality.rows, **figures}
 
 
 def _ranking(ranking: Ranking, scope: str) -> Line:
-    return (
-        f"{scope}average precision {percent(ranking.average_precision)}, recall {percent(ranking.recall)}, "
-        f"precision {percent(ranking.precision)}, AUC {percent(ranking.auc)} "
-        f"for class {shortened(ranking.name)} ({ranking.share * 100:.3g}% of labels)"
-    ), dataclasses.asdict(ranking)
+    return scope + ranking_text(ranking), dataclasses.asdict(ranking)
 
 
 def _late_labels(counts: Counts) -> Iterator[Line]:

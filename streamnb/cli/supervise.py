@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import socket
 from collections.abc import Callable, Coroutine
 
@@ -21,6 +22,8 @@ def supervise(job: Job, listen: str | None, display: Display = show_status) -> i
     """`display` runs beside the job, and is cancelled at its end."""
     listener = open_listener(listen, kafka_daemon=job.uses_kafka and not job.replay)
     monitor = Monitor()
+    # A full collection over all that has been imported would hold a prediction up for tens of milliseconds.
+    gc.freeze()
     status = None
     try:
         status = asyncio.run(_serve_watched(job, monitor, listener, display))

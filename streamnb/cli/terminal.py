@@ -1,4 +1,4 @@
-"""Text for a terminal: escaping, tables, and the line at the bottom that is redrawn."""
+"""Text for a terminal: escaping, tables, and the status at the bottom that is redrawn."""
 
 import contextlib
 import os
@@ -8,7 +8,7 @@ import time
 import unicodedata
 from collections.abc import Sequence
 
-_ERASE_LINE = "\r\x1b[K"
+_ERASE_BELOW, _UP = "\r\x1b[J", "\x1b[A"
 # With wrapping off, the terminal itself cuts a status that is too long for it.
 _WRAP_OFF, _WRAP_ON = "\x1b[?7l", "\x1b[?7h"
 
@@ -53,7 +53,7 @@ def bar(fraction: float, width: int) -> str:
 
 def progress_bar(fraction: float, started: float) -> str:
     """A bar, the share done and the time left, for work that began at `started` on the monotonic clock."""
-    text = f"{bar(fraction, 10)} {fraction:4.0%}"
+    text = f"{bar(fraction, 20)} {fraction:4.0%}"
     if fraction <= 0:
         return text
     minutes, seconds = divmod(round((time.monotonic() - started) * (1 - fraction) / fraction), 60)
@@ -61,35 +61,28 @@ def progress_bar(fraction: float, started: float) -> str:
 
 
 class StatusLine:
-    """stderr, with one line at the bottom that stays below the messages. Any thread may write."""
+    """stderr, with a status at the bottom that stays below the messages. Any thread may write."""
 
     def __init__(self) -> None:
-        self._text = ""
+        self._status = ""
         self._lock = threading.RLock()
 
-    @property
-    def visible(self) -> bool:
-        """Whether stderr is a terminal that can redraw, and we are not one of its background jobs."""
-        if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb":
-            return False
-        with contextlib.suppress(OSError):
-            return os.tcgetpgrp(sys.stderr.fileno()) == os.getpgrp()
-        return True
+    def show(self, *lines: str) -> None:
+        """Replace the status; no text removes it. Does nothing unless stderr can redraw."""
+        if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+            text = "\n".join(map(plain, lines))
+            # The cursor goes back to the start of the status, where the next message belongs.
+            self._draw("", text and f"{_WRAP_OFF}{text}{_WRAP_ON}\r{_UP * (len(lines) - 1)}")
 
-    def show(self, text: str) -> None:
-        """Replace the status; an empty text removes it. Does nothing where it would not be visible."""
-        if self.visible:
-            self._draw("", plain(text))
+    def write_above(self, message: str) -> None:
+        self._draw(f"{message}\n", self._status)
 
-    def write_above(self, lines: str) -> None:
-        self._draw(f"{lines}\n", self._text)
-
-    def _draw(self, lines: str, status: str) -> None:
+    def _draw(self, message: str, status: str) -> None:
         # A closed or full stderr is no reason to stop classifying.
         with self._lock, contextlib.suppress(OSError):
-            erase = _ERASE_LINE if self._text else ""
-            self._text = status
-            sys.stderr.write(erase + lines + (f"{_WRAP_OFF}{status}{_WRAP_ON}\r" if status else ""))
+            erase = _ERASE_BELOW if self._status else ""
+            self._status = status
+            sys.stderr.write(erase + message + status)
             sys.stderr.flush()
 
 
