@@ -1,6 +1,7 @@
 """Sources wrapped for a replay: `--from`, `--to` and `--speed`."""
 
 import asyncio
+import logging
 import math
 import time
 from dataclasses import replace
@@ -12,10 +13,13 @@ from streamnb.connectors.base import Source
 from streamnb.connectors.delivery import Delivery, Position
 from streamnb.connectors.worker import set_within
 from streamnb.core.errors import UsageError
+from streamnb.core.state import Floats
 from streamnb.engine.times import event_times, parse_time
 
 # No archive has so many records, and every Unix time since 2001 is as large.
 _SMALLEST_TIME = 1_000_000_000
+
+log = logging.getLogger("streamnb")
 
 
 class Point(NamedTuple):
@@ -28,7 +32,7 @@ def parse_point(option: str, text: str | None, time_column: str | None) -> Point
         return None
     if text.isdecimal() and (time_column is None or int(text) < _SMALLEST_TIME):
         return Point(int(text), is_time=False)
-    if (seconds := parse_time(text)) is None:
+    if math.isnan(seconds := parse_time(text)):
         raise UsageError(f"{option} {text!r} is neither a record number nor a time such as 2024-05-01T12:00")
     if time_column is None:
         raise UsageError(f"{option} {text!r} is a time, so it needs --time, the column to compare it with")
@@ -40,6 +44,8 @@ class _Wrapper:
         self.live, self.rereadable = source.live, source.rereadable
         self._source = source
         self._time_column = time_column
+        self._stopped = asyncio.Event()
+        self._warned = False
 
     async def open(self, saved: Position) -> bool:
         return await self._source.open(saved)
@@ -48,13 +54,18 @@ class _Wrapper:
         return self._source.position()
 
     def stop(self) -> None:
+        self._stopped.set()
         self._source.stop()
 
     async def close(self) -> None:
         await self._source.close()
 
-    async def _times(self, delivery: Delivery) -> np.typing.NDArray[np.float64]:
-        return await asyncio.to_thread(event_times, delivery.parsed.batch, self._time_column)
+    async def _times(self, delivery: Delivery) -> Floats:
+        times = await asyncio.to_thread(event_times, delivery.parsed.batch, self._time_column)
+        if len(times) > 1 and np.isnan(times).all() and not self._warned:
+            self._warned = True
+            log.warning("rows of %s have no time that can be read, as a number or ISO 8601", delivery.source)
+        return times
 
 
 class Ranged(_Wrapper):
@@ -93,6 +104,8 @@ class Ranged(_Wrapper):
                 delivery = delivery.without_those_before(delivery.end if start is None else start)
             resume, passed = delivery.resume, {"passed": self.position()["passed"]}
             return replace(delivery, resume=lambda first: {**resume(first), **passed})  # noqa: B023
+        if not self._started and not self._stopped.is_set():
+            log.warning("no unread record reaches --from, so none was replayed")
         return None
 
     async def _reaches(self, delivery: Delivery, point: Point) -> int | None:
@@ -109,14 +122,9 @@ class Paced(_Wrapper):
     def __init__(self, source: Source, speed: float, time_column: str | None) -> None:
         super().__init__(source, time_column)
         self._speed = speed
-        self._stopped = asyncio.Event()
         self._held: Delivery | None = None
         self._due = np.zeros(0)  # for each row held, on the monotonic clock
         self._origin: tuple[float, float] | None = None  # the first event time, and when it was read
-
-    def stop(self) -> None:
-        super().stop()
-        self._stopped.set()
 
     async def read(self) -> Delivery | None:
         if self._held is None:
@@ -133,7 +141,7 @@ class Paced(_Wrapper):
             self._due = self._due[ready:]
         return replace(delivery, arrived=time.perf_counter())
 
-    def _schedule(self, times: np.typing.NDArray[np.float64]) -> np.typing.NDArray[np.float64]:
+    def _schedule(self, times: Floats) -> Floats:
         known = np.isfinite(times)
         if self._origin is None and known.any():
             self._origin = times[known][0], time.monotonic()
