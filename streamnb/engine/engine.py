@@ -111,7 +111,7 @@ class Engine(Saved):
         """Predict each row, then learn from it. Cross-validation turns off one half or the other."""
         step = self._consume(batch, serve, learn and self.config.learn, labels_only=False)
         self.columns.watch(batch.names)
-        step.warnings = self._warnings()
+        step.warnings = self.take_warnings()
         return step
 
     def step_labels(self, batch: Batch) -> Step:
@@ -119,7 +119,7 @@ class Engine(Saved):
         step = self._consume(batch, False, self.config.learn, labels_only=True)
         if batch.rows:
             self.columns.watch_labels(batch.names)
-        step.warnings = self._warnings()
+        step.warnings = self.take_warnings()
         return step
 
     def settle(self) -> None:
@@ -129,7 +129,7 @@ class Engine(Saved):
     def finish(self) -> list[str]:
         """The last warnings, once the input has ended. Raises if no label column ever appeared."""
         self.columns.check_end()
-        return self._warnings() + self._advice.take_warnings(at_end=True)
+        return self.take_warnings() + self._advice.take_warnings(at_end=True)
 
     def snapshot(self) -> Snapshot:
         """The whole state. It shares arrays with the engine, so encode it before the next step."""
@@ -247,7 +247,7 @@ class Engine(Saved):
             explanations,
         )
 
-    def _warnings(self) -> list[str]:
+    def take_warnings(self) -> list[str]:
         return [
             *self.columns.take_warnings(),
             *self.learner.book.take_warnings(),

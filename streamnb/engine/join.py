@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from streamnb.core import limits
+from streamnb.core.batch import NUMBER, Batch
 from streamnb.core.hashing import mix
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Floats, State
@@ -63,7 +64,7 @@ class Join(State):
     stop: int
     times: Floats
     timed_row: int  # the last one whose time was taken
-    text_end: int  # in the steps' batch, whose text begins with the input's
+    text_end: int  # in the steps' batch
     room_needed: int
     ready: int  # an entry that has just got its label and is learned next, or -1
 
@@ -184,24 +185,39 @@ def _claim_early_label(ledger: Ledger, key: int, slot: int) -> int:
 
 
 @inner
+def _copy_row(source: Batch, row: int, batch: Batch, text_end: int) -> int:
+    """Write a row after the last one of `batch`. Returns the new end of its text, or -1 if there is no room."""
+    first, last = np.uint64(source.offsets[row]), np.uint64(source.offsets[row + 1])
+    place = np.uint64(batch.offsets[batch.rows])
+    if place + last - first > np.uint64(len(batch.column)):
+        return -1
+    for cell in range(first, last):
+        batch.column[place], batch.kind[place] = source.column[cell], source.kind[cell]
+        batch.value[place], batch.start[place] = source.value[cell], text_end
+        if source.kind[cell] != NUMBER:
+            if text_end + source.end[cell] - source.start[cell] > len(batch.text):
+                return -1
+            for position in range(source.start[cell], source.end[cell]):
+                batch.text[np.uint64(text_end)] = source.text[np.uint64(position)]
+                text_end += 1
+        batch.end[place] = text_end
+        place += np.uint64(1)
+    batch.offsets[batch.rows + 1] = place
+    return text_end
+
+
+@inner
 def _predict(join: Join, row: int, earlier: int, features: int) -> int:
     """Serve a row, and keep it if it must wait. `earlier` is pending under its id. Returns `DONE` if it fits."""
     rows, pending, ledger = join.rows, join.pending, join.ledger
-    source, batch, notes = rows.batch, join.steps.work.batch, pending.index.notes
-    first, last, cell = source.offsets[row], source.offsets[row + 1], np.int64(batch.offsets[batch.rows])
-    if cell + last - first > len(batch.column):
+    notes, cells = pending.index.notes, rows.batch.offsets[row + 1] - rows.batch.offsets[row]
+    text_end = _copy_row(rows.batch, row, join.steps.work.batch, join.text_end)
+    if text_end < 0:
         return STEPS_FULL
-    join.room_needed = 0
-    for copied in range(np.uint64(first), np.uint64(last)):
-        place = np.uint64(cell)
-        batch.column[place], batch.kind[place] = source.column[copied], source.kind[copied]
-        batch.start[place], batch.end[place] = source.start[copied], source.end[copied]
-        batch.value[place] = source.value[copied]
-        join.room_needed += CELL_BYTES + max(source.end[copied] - source.start[copied], 0)
-        cell += 1
+    join.room_needed = text_end - join.text_end + cells * CELL_BYTES
     if pending.index.used >= pending.compact_at or pending.data_used + join.room_needed > len(pending.data):
         return NO_ROOM
-    batch.offsets[batch.rows + 1] = cell
+    join.text_end = text_end
 
     key, defaults = rows.id_key[row], join.default != NO_LABEL
     slot = _claim_early_label(ledger, key, rows.label[row])

@@ -55,11 +55,13 @@ class LabelBook(State):
     # Per class.
     classes: list[str]
     slot_of: Ints
+    # The number or boolean that a Python caller gave for a label, by its name.
+    python_values: dict[str, bool | int | float]
 
     unsaved = ("spellings",)
 
     def __init__(self) -> None:
-        self.names, self.classes = [], []
+        self.names, self.classes, self.python_values = [], [], {}
         self.last_read = np.zeros(limits.CLASSES, np.int64)
         self.class_of = np.full(limits.CLASSES, -1, np.int32)
         self.slot_of = np.full(limits.CLASSES, -1, np.int32)
@@ -94,6 +96,12 @@ class LabelBook(State):
             self._warn(slot, f"the label {name!r} is taken as the class {self.names[slot]!r}")
         return slot
 
+    def note_read(self, slots: Ints) -> None:
+        """For labels that did not pass through `read_rows`."""
+        slots = slots[slots != NO_LABEL]
+        self.labels_read += len(slots)
+        self.last_read[slots] = np.maximum(self.last_read[slots], self.labels_read)
+
     def pin(self, slot: int) -> None:
         self.last_read[slot] = _NEVER_ABSENT
 
@@ -125,6 +133,7 @@ class LabelBook(State):
                     f"the label {name[:40]!r} would be one more than the limit of {limits.CLASSES:,} classes:"
                     " is this the label column? Name it with --label",
                 )
+            self.python_values.pop(self.names[slot], None)
             del self._slots[class_key(self.names[slot])]
             self.spellings = KeyIndex(_SPELLINGS, 1)
             self.class_of[slot] = -1

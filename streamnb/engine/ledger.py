@@ -27,6 +27,7 @@ class Ledger(State):
     predictions: int
     late_labels: int
     refused: int
+    unserved: int  # rows that were only learned, as in cross-validation
     learned: int
     default_labels: int
     expired_labels: int
@@ -56,7 +57,7 @@ class Ledger(State):
 
     @property
     def rows(self) -> int:
-        return self.predictions + self.late_labels + self.refused
+        return self.predictions + self.late_labels + self.refused + self.unserved
 
     def tidy_early(self) -> None:
         """Close the gaps that joined labels left, and past the limit give up the oldest."""

@@ -40,6 +40,8 @@ def plan_inline(steps: Steps, rows: Rows, ledger: Ledger, start: int, stop: int,
         elif serve:
             ledger.predictions += 1
             remember(ledger, rows.id_key[row], LABELLED)
+        else:
+            ledger.unserved += 1
 
 
 @kernel

@@ -82,6 +82,13 @@ def _decide(tally: Tally, probabilities: Floats2, step: int, classes: int) -> in
     return best
 
 
+@kernel
+def decide_steps(tally: Tally, steps: Steps, stop: int, classes: int) -> None:
+    """Choose the classes of predictions that are not to be scored."""
+    for step in range(stop):
+        steps.predicted[step] = _decide(tally, steps.work.probabilities, step, classes)
+
+
 @inner
 def _keep_likeliest(
     notes: Ints2, entry: int, probabilities: Floats2, step: int, classes: int, positive: int

@@ -23,7 +23,7 @@ from streamnb.engine.times import read_times
 
 _STEPS = 2_048
 _CELLS = 1 << 15
-_TEXT_BYTES = 1 << 16
+_TEXT_PER_CELL = 32
 
 
 class Waiting(Saved):
@@ -34,7 +34,7 @@ class Waiting(Saved):
         self.timed = wait is not None and wait.unit == "seconds"
         self._names: dict[int, str] = {}
         self._warnings: dict[str, str] = {}
-        self._cells, self._text_room = _CELLS, _TEXT_BYTES
+        self._cells = _CELLS
         # A released row was read from an earlier batch, whose names are gone.
         self.column_names: list[str] = []
         self.join = state = join.Join()
@@ -88,18 +88,18 @@ class Waiting(Saved):
 
     def steps(self, start: int, stop: int) -> Iterator[Steps]:
         """The steps for a stretch of the batch in hand, in portions. Carry out each before the next."""
-        state, source = self.join, self.join.rows.batch
+        state = self.join
         state.row, state.stop = start, stop
-        self._learn_names(source.names)
+        self._learn_names(state.rows.batch.names)
         status = -1
         while status != join.DONE:
-            batch = self._empty_batch(source)
+            batch = self._empty_batch()
             status = join.join_rows(state)
             if batch.rows:
                 type_cells(batch)
                 yield state.steps
             if status == join.STEPS_FULL and not batch.rows:
-                self._cells, self._text_room = 2 * self._cells, 2 * self._text_room
+                self._cells *= 2
             elif status == join.NO_ROOM:
                 state.pending.compact(state.room_needed)
             elif status == join.CROWDED:
@@ -116,16 +116,13 @@ class Waiting(Saved):
             self._warnings = dict.fromkeys(self._warnings, "")
         return warnings
 
-    def _empty_batch(self, source: Batch) -> Batch:
+    def _empty_batch(self) -> Batch:
         state = self.join
         if len(state.steps.work.batch.column) < self._cells:
             state.steps = Steps(Batch(_STEPS, self._cells), _STEPS, self._config.explain)
-        batch, length = state.steps.work.batch, len(source.text)
-        if len(batch.text) < length + self._text_room:
-            batch.text = np.empty(length + 2 * self._text_room, np.uint8)
-        # With the input's text at the start, a served row keeps its spans.
-        batch.text[:length] = source.text
-        batch.rows, batch.names, state.text_end = 0, self._names, length
+            state.steps.work.batch.text = np.empty(self._cells * _TEXT_PER_CELL, np.uint8)
+        batch = state.steps.work.batch
+        batch.rows, batch.names, state.text_end = 0, self._names, 0
         return batch
 
     def _learn_names(self, names: dict[int, str]) -> None:

@@ -1,0 +1,1 @@
+"""`streamnb.Classifier`: the engine for callers in Python."""

@@ -1,0 +1,246 @@
+"""The engine as a river estimator."""
+
+import logging
+import os
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+from river import base
+
+from streamnb.core.errors import UsageError
+from streamnb.core.saved import Snapshot
+from streamnb.core.state import Floats2
+from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
+from streamnb.classifier.direct import Direct
+from streamnb.engine.engine import Engine
+from streamnb.engine.labels import NO_LABEL
+from streamnb.classifier.one_row import spell
+from streamnb.models.base import Parameter
+from streamnb.storage.codec import decode_snapshot, encode_snapshot
+
+_log = logging.getLogger("streamnb")
+_SAVED_PARAMETERS = ("model", "window", "seed", "binning", "parameters", "id", "ignore", "categorical", "text")
+
+
+class Classifier(base.Classifier):
+    """A streaming classifier for any mix of numbers, categories, codes and free text.
+
+    Parameters
+    ----------
+    model
+        One of the names that `streamnb run --model` takes.
+    window
+        How many labelled rows the model keeps. Each model has its own default.
+    seed
+        For the model's random choices.
+    binning
+        How numbers are cut into bins.
+    parameters
+        Settings particular to the model.
+    id
+        The key that names a row, and is therefore no feature. By default `id`; "none" for no such key.
+    ignore, categorical, text
+        Features to leave out, to treat as codes, and to treat as free text.
+    positive, threshold
+        Predict `positive` whenever its probability reaches `threshold`.
+
+    Examples
+    --------
+    >>> from streamnb import Classifier
+    >>> model = Classifier("nb")
+    >>> for _ in range(10):
+    ...     model.learn_one({"celsius": 20.0}, False)
+    ...     model.learn_one({"celsius": 90.0}, True)
+    >>> model.predict_one({"celsius": 85.0})
+    True
+    """
+
+    def __init__(
+        self,
+        model: str = DEFAULT_MODEL,
+        window: int | None = None,
+        seed: int | None = 0,
+        binning: Literal["quantile", "mdl"] = "quantile",
+        parameters: Mapping[str, Parameter] | None = None,
+        id: str | None = None,
+        ignore: Sequence[str] = (),
+        categorical: Sequence[str] = (),
+        text: Sequence[str] = (),
+        positive: Hashable | None = None,
+        threshold: float | None = None,
+    ) -> None:
+        self.model, self.window, self.seed, self.binning = model, window, seed, binning
+        self.parameters, self.id = parameters, id
+        self.ignore, self.categorical, self.text = ignore, categorical, text
+        self.positive, self.threshold = positive, threshold
+        self._start(None, {})
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    @property
+    def _supervised(self) -> bool:
+        return self._engine.learner.model.supervised
+
+    @property
+    def classes(self) -> list[Any]:
+        """The labels learned so far, as they were first given."""
+        return list(self._classes)
+
+    def learn_one(self, x: dict[Any, Any], y: Any = None) -> None:
+        """A label that is None, NaN or blank teaches nothing. `cluster` needs none."""
+        slot = self._slots.get(y)
+        if slot is None and (slot := self._slot(y)) == NO_LABEL and self._supervised:
+            return
+        if self._direct.learn_row(x, slot):
+            self._catch_up()
+
+    def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
+        """Empty until a label has been learned."""
+        # Passing `strict` would make this call a tenth slower.
+        return dict(zip(self._classes, self._direct.predict_row(x)))  # noqa: B905
+
+    def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
+        """None until a label has been learned."""
+        self._direct.predict_row(x)
+        return self._classes[self._direct.predicted_class()] if self._classes else None
+
+    # The methods for frames import their helpers late, so that polars loads only for those who use them.
+
+    def learn_many(self, X: Any, y: Any = None) -> None:
+        """Learn the rows of a pandas or polars frame, in order."""
+        self._learn_frame(X, y, serve=False)
+
+    def predict_proba_many(self, X: Any) -> Any:
+        """A frame of the same kind, with a column per class."""
+        from streamnb.classifier import frames
+
+        return frames.probability_frame(X, self._classes, [run for run, _ in frames.predict(self._direct, X)])
+
+    def predict_many(self, X: Any) -> Any:
+        """A series of the same kind as the frame."""
+        from streamnb.classifier import frames
+
+        return frames.label_series(X, self._classes, [run for _, run in frames.predict(self._direct, X)])
+
+    def test_then_train(self, X: Any, y: Any = None) -> Any:
+        """Predict each row and then learn it, as the daemon does. Returns what `predict_proba_many` does."""
+        from streamnb.classifier import frames
+
+        runs = self._learn_frame(X, y, serve=True)
+        return frames.probability_frame(X, self._classes, runs)
+
+    def describe(self) -> dict[str, Any]:
+        """What `streamnb inspect --json` would print."""
+        self._catch_up()
+        return self._engine.describe()
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write a state folder, which `streamnb run --state` can carry on from."""
+        from streamnb.daemon.saved_engine import write_state
+
+        write_state(Path(folder), self._snapshot())
+
+    @classmethod
+    def load(
+        cls, folder: str | os.PathLike[str], positive: Hashable | None = None, threshold: float | None = None
+    ) -> Self:
+        """Read a state folder that `save` or the daemon wrote."""
+        from streamnb.daemon.saved_engine import read_state
+
+        snapshot = read_state(Path(folder))
+        parameters = {name: snapshot["settings"][name] for name in _SAVED_PARAMETERS}
+        classifier = cls.__new__(cls)
+        vars(classifier).update(parameters, positive=positive, threshold=threshold)
+        classifier._start(snapshot, {})
+        return classifier
+
+    def __getstate__(self) -> tuple[dict[str, Any], bytes, dict[int, Any]]:
+        public = {name: value for name, value in vars(self).items() if name[0] != "_"}
+        return public, encode_snapshot(self._snapshot()), self._given
+
+    def __setstate__(self, state: tuple[dict[str, Any], bytes, dict[int, Any]]) -> None:
+        public, encoded, given = state
+        vars(self).update(public)
+        self._start(decode_snapshot(encoded), dict(given))
+
+    def _start(self, snapshot: Snapshot | None, given: dict[int, Any]) -> None:
+        config = EngineConfig(
+            model=self.model,
+            window=self.window,
+            seed=self.seed,
+            binning=self.binning,
+            parameters=dict(self.parameters or {}),
+            id=self.id,
+            ignore=_names(self.ignore),
+            categorical=_names(self.categorical),
+            text=_names(self.text),
+            positive=None if self.positive is None else spell(self.positive),
+            threshold=self.threshold,
+        )
+        self._engine = Engine(config) if snapshot is None else Engine.restore(config, snapshot)
+        # What the daemon keeps beside the engine, such as the files it has learned, outlives a visit here.
+        self._daemon_part = {key: value for key, value in (snapshot or {}).items() if key.startswith("daemon")}
+        self._direct = Direct(self._engine)
+        # Each slot's label as it was first given, and the slot of every label given.
+        self._given = given
+        self._slots: dict[Any, int] = {}
+        self._catch_up()
+
+    def _snapshot(self) -> Snapshot:
+        self._direct.count()
+        return self._engine.snapshot() | self._daemon_part
+
+    def _slot(self, label: Any) -> int:
+        if not self._supervised:
+            return NO_LABEL
+        self._direct.count()
+        book, name = self._engine.learner.book, spell(label)
+        is_new = book.find(name) == NO_LABEL
+        slot = self._engine.slot(name)
+        if slot == NO_LABEL:
+            return slot
+        if is_new and self._given.pop(slot, None) is not None:
+            # The slot of a class long absent has passed to this label.
+            self._slots.clear()
+        self._slots[label] = slot
+        if slot not in self._given:
+            self._given[slot] = label
+            if isinstance(plain := label.item() if isinstance(label, np.generic) else label, int | float):
+                book.python_values[book.names[slot]] = plain
+        self._catch_up()
+        return slot
+
+    def _catch_up(self) -> None:
+        self._direct.count()
+        book = self._engine.learner.book
+        self._classes = [
+            self._given.get(slot, book.python_values.get(name, name))
+            for slot, name in zip(book.slot_of.tolist(), book.classes, strict=False)
+        ]
+        for warning in self._engine.take_warnings():
+            _log.warning(warning)
+
+    def _learn_frame(self, frame: Any, labels: Any, serve: bool) -> list[Floats2]:
+        from streamnb.classifier import frames
+
+        batches = frames.batches(frame)
+        slots = np.full(len(frame), NO_LABEL, np.int32)
+        if self._supervised:
+            distinct, places = frames.factorize(() if labels is None else labels)
+            if len(places) != len(frame):
+                raise UsageError(f"the frame has {len(frame):,} rows, but there are {len(places):,} labels")
+            slots = np.array([*map(self._slot, distinct), NO_LABEL], np.int32)[places]
+        runs = []
+        for batch in batches:
+            served = self._direct.learn(batch, slots[batch.position[0] :][: batch.rows], serve)
+            runs += [run.probabilities for run in served if serve]
+        self._catch_up()
+        return runs
+
+
+def _names(columns: Sequence[str]) -> tuple[str, ...]:
+    return (columns,) if isinstance(columns, str) else tuple(map(str, columns))

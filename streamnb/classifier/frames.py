@@ -1,0 +1,63 @@
+"""Labels out of a caller's series, and predictions into the kind of frame that the caller gave."""
+
+import importlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from streamnb.classifier.direct import Direct
+from streamnb.core.batch import Batch
+from streamnb.core.errors import UsageError
+from streamnb.core.state import Floats2, Ints
+from streamnb.formats.frames import frame_batches
+
+
+def batches(frame: Any) -> Iterator[Batch]:
+    if not isinstance(frame, pl.DataFrame) and not (hasattr(frame, "iloc") and hasattr(frame, "columns")):
+        raise UsageError(f"expected a pandas or polars DataFrame, not {type(frame).__name__}")
+    return frame_batches(frame)
+
+
+def predict(direct: Direct, frame: Any) -> Iterator[tuple[Floats2, Ints]]:
+    return map(direct.predict, batches(frame))
+
+
+def factorize(labels: Any) -> tuple[list[Any], NDArray[np.integer]]:
+    """The distinct labels in order of appearance, and each row's place among them. A null may get -1."""
+    if isinstance(labels, str) or len(getattr(labels, "shape", [0])) != 1:
+        raise UsageError("the labels must be one column, such as a Series or a list")
+    if isinstance(labels, pl.Series) and labels.dtype != pl.Object and len(labels):
+        distinct = labels.unique(maintain_order=True)
+        places = labels.replace_strict(distinct, pl.Series(range(len(distinct))), return_dtype=pl.Int32)
+        return distinct.to_list(), places.to_numpy()
+    if hasattr(labels, "factorize"):
+        places, distinct = labels.factorize()
+        return distinct.tolist(), places
+    values = labels.tolist() if isinstance(labels, np.ndarray) else list(labels)
+    place_of = {value: place for place, value in enumerate(dict.fromkeys(values))}
+    return list(place_of), np.fromiter(map(place_of.__getitem__, values), np.int32, len(values))
+
+
+def probability_frame(like: Any, labels: Sequence[Any], runs: list[Floats2]) -> Any:
+    """One column per class. polars can only name it with text."""
+    # A class has no probability in the rows before it was learned.
+    probabilities, row = np.zeros((len(labels), len(like))).T, 0
+    for run in runs:
+        probabilities[row : row + len(run), : run.shape[1]] = run
+        row += len(run)
+    if isinstance(like, pl.DataFrame):
+        return pl.DataFrame({str(label): probabilities[:, place] for place, label in enumerate(labels)})
+    return importlib.import_module("pandas").DataFrame(probabilities, like.index, list(labels), copy=False)
+
+
+def label_series(like: Any, labels: Sequence[Any], runs: list[Ints]) -> Any:
+    """The runs hold places among `labels`, or -1 if there are none."""
+    choices = list(labels) or [None]
+    places = np.concatenate([np.zeros(0, np.int32), *runs]).clip(0)
+    if isinstance(like, pl.DataFrame):
+        return pl.Series("prediction", choices, strict=False).gather(places)
+    series = importlib.import_module("pandas").Series(choices, name="prediction").take(places)
+    return series.set_axis(like.index)
