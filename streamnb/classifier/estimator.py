@@ -21,7 +21,17 @@ from streamnb.models.base import Parameter
 from streamnb.storage.codec import decode_snapshot, encode_snapshot
 
 _log = logging.getLogger("streamnb")
-_SAVED_PARAMETERS = ("model", "window", "seed", "binning", "parameters", "id", "ignore", "categorical", "text")
+_SAVED_PARAMETERS = (
+    "model",
+    "window",
+    "seed",
+    "binning",
+    "parameters",
+    "id",
+    "ignore",
+    "categorical",
+    "text",
+)
 
 
 class Classifier(base.Classifier):
@@ -65,15 +75,16 @@ class Classifier(base.Classifier):
         binning: Literal["quantile", "mdl"] = "quantile",
         parameters: Mapping[str, Parameter] | None = None,
         id: str | None = None,
-        ignore: Sequence[str] = (),
-        categorical: Sequence[str] = (),
-        text: Sequence[str] = (),
+        ignore: Sequence[str] | None = None,
+        categorical: Sequence[str] | None = None,
+        text: Sequence[str] | None = None,
         positive: Hashable | None = None,
         threshold: float | None = None,
     ) -> None:
         self.model, self.window, self.seed, self.binning = model, window, seed, binning
         self.parameters, self.id = parameters, id
-        self.ignore, self.categorical, self.text = ignore, categorical, text
+        # Lists, because river's `clone` takes a tuple for a nested estimator.
+        self.ignore, self.categorical, self.text = map(_names, (ignore, categorical, text))
         self.positive, self.threshold = positive, threshold
         self._start(None, {})
 
@@ -175,15 +186,17 @@ class Classifier(base.Classifier):
             binning=self.binning,
             parameters=dict(self.parameters or {}),
             id=self.id,
-            ignore=_names(self.ignore),
-            categorical=_names(self.categorical),
-            text=_names(self.text),
+            ignore=tuple(self.ignore),
+            categorical=tuple(self.categorical),
+            text=tuple(self.text),
             positive=None if self.positive is None else spell(self.positive),
             threshold=self.threshold,
         )
         self._engine = Engine(config) if snapshot is None else Engine.restore(config, snapshot)
         # What the daemon keeps beside the engine, such as the files it has learned, outlives a visit here.
-        self._daemon_part = {key: value for key, value in (snapshot or {}).items() if key.startswith("daemon")}
+        self._daemon_part = {
+            key: value for key, value in (snapshot or {}).items() if key.startswith("daemon")
+        }
         self._direct = Direct(self._engine)
         # Each slot's label as it was first given, and the slot of every label given.
         self._given = given
@@ -242,5 +255,5 @@ class Classifier(base.Classifier):
         return runs
 
 
-def _names(columns: Sequence[str]) -> tuple[str, ...]:
-    return (columns,) if isinstance(columns, str) else tuple(map(str, columns))
+def _names(columns: Sequence[str] | None) -> list[str]:
+    return [columns] if isinstance(columns, str) else list(map(str, () if columns is None else columns))

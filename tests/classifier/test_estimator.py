@@ -22,7 +22,9 @@ from tests.support import json_lines, run_command
 
 
 def split(records):
-    return [({name: value for name, value in record.items() if name != "y"}, record["y"]) for record in records]
+    return [
+        ({name: value for name, value in record.items() if name != "y"}, record["y"]) for record in records
+    ]
 
 
 def by_row(model, pairs):
@@ -71,7 +73,9 @@ class Colour(enum.Enum):
     BLUE = 2
 
 
-@pytest.mark.parametrize("labels", [(True, False), (0, 7), (1.0, 2.5), ("007", "7"), tuple(Colour), ((1, 2), "a")])
+@pytest.mark.parametrize(
+    "labels", [(True, False), (0, 7), (1.0, 2.5), ("007", "7"), tuple(Colour), ((1, 2), "a")]
+)
 def test_labels_come_back_as_given(labels):
     model = Classifier("nb")
     by_row(model, [({"x": place}, label) for place, label in enumerate(labels)] * 5)
