@@ -6,23 +6,26 @@ from streamnb.core.batch import Batch
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Ints, Longs, State
 from streamnb.formats.scan import (
+    APOSTROPHE,
     BACKSLASH,
     BAD_BYTES,
     COMMA,
     CR,
     FAULT,
     LF,
+    NINE,
     PAUSED,
     QUOTE,
     SPACE,
     TAB,
+    ZERO,
     Scan,
     add_row,
     byte_at,
 )
 
 RAGGED, OPEN_QUOTE, BAD_SPARSE = range(FAULT, FAULT + 3)
-_APOSTROPHE, _COMMENT, _OPEN, _CLOSE, _MISSING, _ZERO, _NINE = b"'%{}?09"
+_COMMENT, _OPEN, _CLOSE, _MISSING = b"%{}?"
 _UNESCAPED = np.arange(256, dtype=np.uint8)
 _UNESCAPED[list(b"nrt")] = LF, CR, TAB
 
@@ -54,15 +57,15 @@ def _read_row(scan: Scan, attributes: Attributes, batch: Batch, at: int) -> int:
     while raw[at] != closer and raw[at] != scan.newline and raw[at] != _COMMENT:
         if sparse:
             column, digits = 0, at
-            while _ZERO <= raw[at] <= _NINE and column < width:
-                column = column * 10 + byte_at(raw, at) - _ZERO
+            while ZERO <= raw[at] <= NINE and column < width:
+                column = column * 10 + byte_at(raw, at) - ZERO
                 at += 1
             if at == digits or raw[at] > SPACE or column >= width:
                 return BAD_SPARSE
             at = _past_blanks(scan, at)
         start = used = scan.used
         byte = quote = byte_at(raw, at)
-        if quote == QUOTE or quote == _APOSTROPHE:
+        if quote == QUOTE or quote == APOSTROPHE:
             at += 1
             while raw[at] != quote:
                 escaped = raw[at] == BACKSLASH

@@ -6,12 +6,15 @@ from streamnb.core.batch import Batch
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.limits import QUOTED_LINES
 from streamnb.core.state import Bools, Longs, State
+from streamnb.formats.number_marks import is_ornamented
 from streamnb.formats.scan import (
     BAD_BYTES,
     FAULT,
+    NINE,
     PAUSED,
     QUOTE,
     SPACE,
+    ZERO,
     Scan,
     add_row,
     byte_at,
@@ -21,7 +24,6 @@ from streamnb.formats.scan import (
 RAGGED, OPEN_QUOTE, LIKE_HEADER = range(FAULT, FAULT + 3)
 SIGNATURES = 1 << 14
 UNDECIDED = -1
-_ZERO, _NINE = b"09"
 
 
 class Table(State):
@@ -37,7 +39,7 @@ class Table(State):
     vetted: int  # the line of a row that is like the header and yet is data
 
     cells: int  # out: how many a ragged record has
-    quoted_numbers: bool  # out: a quoted cell may be a number with a comma in it
+    marked_numbers: bool  # out: a cell may be a number with a comma in it, or with ornaments
 
 
 def signature(first: int, last: int, length: int) -> int:
@@ -60,13 +62,13 @@ def scan_csv(scan: Scan, table: Table, batch: Batch) -> int:
         at, used = past_byte_order_mark(raw, scan.at), scan.used
         cells, breaks, signature_sum, named = 0, 0, 0, 0
         while True:
-            start = used
+            start, divided = used, False
             byte = byte_at(raw, at)
             while byte <= SPACE and byte != delimiter and byte != newline:
                 at += 1
                 byte = byte_at(raw, at)
             if byte == QUOTE:
-                cursor, lines, divided = at + 1, 0, False
+                cursor, lines = at + 1, 0
                 while True:
                     if cursor >= size:
                         return PAUSED
@@ -90,8 +92,6 @@ def scan_csv(scan: Scan, table: Table, batch: Batch) -> int:
                 if byte == delimiter or byte == newline:
                     at = cursor
                     breaks += lines
-                    if divided and _ZERO <= text[used - 1] <= _NINE:
-                        table.quoted_numbers = True
                 elif lines:
                     return OPEN_QUOTE
                 else:
@@ -107,6 +107,8 @@ def scan_csv(scan: Scan, table: Table, batch: Batch) -> int:
             if used > start:
                 mark = _signature(byte_at(text, start), byte_at(text, used - 1), used - start)
                 signature_sum += mark
+                if (divided and ZERO <= text[used - 1] <= NINE) or is_ornamented(text, start, used):
+                    table.marked_numbers = True
                 named += table.named[np.uint64(mark & (SIGNATURES - 1))]
             if cells < len(keys) and keys[np.uint64(cells)]:
                 index = np.uint64(cell)

@@ -1,5 +1,6 @@
 """CSV below its header."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,9 @@ from streamnb.formats.number_marks import Marks
 from streamnb.formats.parsed import Hints
 from streamnb.formats.scan import BAD_ENCODING, COMMA, PAUSED, Fault, Scan, Scanner
 
+# A row of totals ends the table, so it is always the last of its batch.
+_TOTALS = re.compile(rb'[\s",;|]*+(?:grand )?(?:totals?|sum):?"? *[,;|\t]', re.IGNORECASE)
+
 
 def _signature(name: str) -> int:
     encoded = name.encode()
@@ -41,6 +45,7 @@ class CsvScanner(Scanner):
         marks: dict[str, int] | None = None,
     ) -> None:
         self._hints = hints
+        self._totals_named = False
         self._warnings = self._adopt(header, delimiter)
         self._table.spare = spare
         if marks is not None:
@@ -64,7 +69,7 @@ class CsvScanner(Scanner):
         for name in filter(is_telling, given):
             for spelling in (name, name.lower(), name.upper(), name.title()):
                 table.named[_signature(spelling) % SIGNATURES] = True
-        self._marks = Marks(table.delimiter, column_key(self._hints.id_column))
+        self._marks = Marks(table.delimiter, self._hints)
         return warnings
 
     def room(self, size: int, rows: int) -> int:
@@ -108,9 +113,14 @@ class CsvScanner(Scanner):
     def complete(self, scan: Scan, batch: Batch) -> list[str]:
         batch.names = self._names
         warnings, self._warnings = self._warnings, []
-        if self._table.quoted_numbers or self._table.delimiter != COMMA:
-            self._table.quoted_numbers = False
+        if self._table.marked_numbers or self._table.delimiter != COMMA:
+            self._table.marked_numbers = False
             warnings += self._marks.respell(scan, batch)
+        if batch.rows and not self._totals_named:
+            line, start, _ = scan.places[batch.rows - 1].tolist()
+            if _TOTALS.match(scan.window, start):
+                self._totals_named = True
+                warnings.append(f"line {line} is read as a record; if it is a row of totals, remove it")
         return warnings
 
     def saved(self) -> dict[str, Any]:

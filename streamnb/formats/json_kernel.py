@@ -14,7 +14,9 @@ from streamnb.formats.scan import (
     CR,
     FAULT,
     LF,
+    LOWER_U,
     PAUSED,
+    POINT,
     QUOTE,
     SPACE,
     TAB,
@@ -29,7 +31,7 @@ NAME_END = 0xFF  # no part of UTF-8
 
 _SLOTS = 1 << 16
 _KEY, _COLON, _VALUE, _COMMA = range(4)
-_OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY, _COLON_MARK, _DOT, _LOWER_U = b"{}[]:.u"
+_OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY, _COLON_MARK = b"{}[]:"
 
 _UNESCAPED = np.zeros(256, np.uint8)
 _UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
@@ -114,7 +116,7 @@ class Walk(State):
 @inner
 def _hex_escape(raw: Bytes, at: int) -> int:
     """The number in a `\\uXXXX` at `at`, or -1."""
-    if raw[at] != BACKSLASH or raw[at + 1] != _LOWER_U:
+    if raw[at] != BACKSLASH or raw[at + 1] != LOWER_U:
         return -1
     code = 0
     for place in range(at + 2, at + 6):
@@ -241,7 +243,7 @@ def _read_object(scan: Scan, walk: Walk, batch: Batch, at: int) -> int:
             if length + (depth > 1) + used - start > NAME_BYTES:
                 return LONG_NAME
             for place in range(start - (depth > 1), used):
-                byte = _DOT if place < start else byte_at(text, place)
+                byte = POINT if place < start else byte_at(text, place)
                 walk.path[np.uint64(length)] = byte
                 walk.folded[np.uint64(length)] = byte | 0x20 if 0x41 <= byte <= 0x5A else byte
                 length += 1

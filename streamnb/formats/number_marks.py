@@ -1,29 +1,57 @@
-"""Respelling numbers that have a decimal comma or marks between thousands."""
+"""Respelling numbers that were saved as a spreadsheet shows them: `12,5`, `1.234,5`, `($1,200)`, `7%`."""
+
+import numpy as np
 
 from streamnb.core.batch import Batch
+from streamnb.core.hashing import column_key
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.state import Bytes, State
-from streamnb.formats.scan import COMMA, SPACE, Scan, byte_at
+from streamnb.core.state import Bytes, Longs, State
+from streamnb.formats.parsed import Hints
+from streamnb.formats.scan import (
+    APOSTROPHE,
+    COMMA,
+    LOWER_E,
+    MINUS,
+    NINE,
+    PLUS,
+    POINT,
+    SEMICOLON,
+    SPACE,
+    ZERO,
+    Scan,
+    byte_at,
+)
 
-_POINT, _SEMICOLON, _APOSTROPHE, _PLUS, _MINUS, _ZERO, _NINE, _LOWER_E = b".;'+-09e"
+_OPEN, _CLOSE = b"()"
 _CURE = "to be sure, save numbers with a decimal point and no mark between thousands"
 
-# What a cell can be. Those from _EITHER_COMMA on have a comma.
+_WIDE_SPACES = "\u00a0\u202f"
+_NO_BREAK, _NARROW, _TRUE_MINUS = (int.from_bytes(mark.encode(), "big") for mark in _WIDE_SPACES + "\u2212")
+# Besides signs, what may stand before or after the digits.
+_ORNAMENT_MARKS = "$€£¥%)+ " + _WIDE_SPACES
+_ORNAMENTS = np.array([int.from_bytes(mark.encode(), "big") for mark in _ORNAMENT_MARKS])
+_ORNAMENT_BYTES = 10
+_EDGES = np.zeros(256, np.bool_)
+_EDGES[list((_ORNAMENT_MARKS + "(-\u2212").encode())] = True
+
+# What the digits of a cell can be. Those from _EITHER_COMMA on have a comma.
 _OTHER = 0
-_PLAIN = 1  # 12.5
-_GROUPS = 2  # 1'234.5
-_POINT_GROUPS = 3  # 1.234.567, which may be no number at all
-_EITHER_POINT = 4  # 1.234
-_EITHER_COMMA = 5  # 1,234
-_WITH_POINT = 6  # 1,234.5 or 1,234,567
-_WITH_COMMA = 7  # 12,5 or 1.234,5
+_WHOLE = 1  # 12
+_PLAIN = 2  # 12.5
+_GROUPS = 3  # 1'234.5
+_POINT_GROUPS = 4  # 1.234.567, which may be no number at all
+_EITHER_POINT = 5  # 1.234
+_EITHER_COMMA = 6  # 1,234
+_WITH_POINT = 7  # 1,234.5 or 1,234,567
+_WITH_COMMA = 8  # 12,5 or 1.234,5
 
 
 class Marks(State):
     """`1,234` and `1.234` have two readings. The numbers up to and in their row decide."""
 
     delimiter: int
-    verbatim: int  # the key of a column to leave alone
+    id_column: int  # never respelled
+    labels: Longs  # respelled only if bare, since a class such as `10%` must keep its name
     seen_point: bool
     seen_comma: bool
     guess: int  # the decimal mark assumed when there was nothing to go by, or 0
@@ -31,10 +59,11 @@ class Marks(State):
     # Out: the row at which `1,234` was first a guess, and the one at which a guess proved wrong; else -1.
     guessed_row: int
     refuted_row: int
-    unsaved = ("verbatim", "guessed_row", "refuted_row")
+    unsaved = ("id_column", "labels", "guessed_row", "refuted_row")
 
-    def __init__(self, delimiter: int, verbatim: int) -> None:
-        self.delimiter, self.verbatim = delimiter, verbatim
+    def __init__(self, delimiter: int, hints: Hints) -> None:
+        self.delimiter, self.id_column = delimiter, column_key(hints.id_column)
+        self.labels = np.array([column_key(label) for label in hints.labels], np.int64)
 
     def respell(self, scan: Scan, batch: Batch) -> list[str]:
         """Rewrite the batch's numbers in place. Returns warnings."""
@@ -42,7 +71,7 @@ class Marks(State):
         _respell(self, batch)
         warnings = []
         if self.guessed_row >= 0:
-            reading = "1.234" if self.delimiter == _SEMICOLON else "1234"
+            reading = "1.234" if self.delimiter == SEMICOLON else "1234"
             warnings.append(
                 f"line {scan.places[self.guessed_row, 0]}: a number like 1,234 has two readings, "
                 f"and is read as {reading}; {_CURE}"
@@ -56,87 +85,148 @@ class Marks(State):
 
 
 @inner
+def is_ornamented(text: Bytes, start: int, end: int) -> bool:
+    """A quick test of a cell that is not blank. It passes every number with more round it than a sign."""
+    first = start + (text[np.uint64(start)] == MINUS and start + 1 < end)
+    return _EDGES[text[np.uint64(first)]] | _EDGES[text[np.uint64(end - 1)]]  # type: ignore[no-any-return]
+
+
+@inner
+def _character(text: Bytes, at: int) -> tuple[int, int]:
+    """The bytes of one character as one number, and the index past it."""
+    code = lead = byte_at(text, at)
+    end = at + 1 + (lead >= 0xC0) + (lead >= 0xE0) + (lead >= 0xF0)
+    for place in range(at + 1, end):
+        code = code << 8 | byte_at(text, place)
+    return code, end
+
+
+@inner
+def _sign(text: Bytes, at: int, first: int, last: int, end: int) -> int:
+    """From what surrounds the digits `first` to `last`: 1 or -1, or 0 if that makes the cell text."""
+    minuses, brackets = 0, 0
+    while at < end:
+        if at == first:
+            at = last
+            continue
+        code, at = _character(text, at)
+        known = code == MINUS or code == _TRUE_MINUS or (code == _OPEN and at <= first)
+        minuses += known
+        brackets += (code == _OPEN) - (code == _CLOSE and at > last)
+        for ornament in _ORNAMENTS:
+            known |= code == ornament
+        if not known or (code == PLUS and at > last) or (code == _CLOSE and at <= first):
+            return 0
+    return 0 if brackets or minuses > 1 else 1 - 2 * minuses
+
+
+@inner
 def _classify(text: Bytes, at: int, end: int) -> int:
-    at += text[at] == _MINUS or text[at] == _PLUS
-    grouped = at < end and text[at] != _ZERO
+    """The text starts and ends with a digit."""
+    grouped = text[at] != ZERO
     first, last, marks, digits = 0, 0, 0, 0
     while at < end:
-        byte = byte_at(text, at)
-        at += 1
-        if _ZERO <= byte <= _NINE:
+        code, at = _character(text, at)
+        if ZERO <= code <= NINE:
             digits += 1
             continue
         if not digits:
             return _OTHER
-        if byte | 0x20 == _LOWER_E and marks == 1 and at + 1 < end <= at + 4:
+        if code | 0x20 == LOWER_E and marks == 1:
             grouped = False
-            at += text[at] == _MINUS or text[at] == _PLUS
-            while at < end and _ZERO <= text[at] <= _NINE:
+            at += text[at] == MINUS or text[at] == PLUS
+            while at < end and ZERO <= text[at] <= NINE:
                 at += 1
             if at < end:
                 return _OTHER
             break
-        if byte == 0xC2 and text[at] == 0xA0:  # no-break space
-            at += 1
-        elif byte == 0xE2 and text[at] == 0x80 and text[at + 1] == 0xAF:  # narrow no-break space
-            at += 2
-        elif byte != COMMA and byte != _POINT and byte != _APOSTROPHE and byte != SPACE:
+        divides = code == APOSTROPHE or code == SPACE or code == _NO_BREAK or code == _NARROW
+        if not (divides or code == COMMA or code == POINT):
             return _OTHER
         grouped &= digits == 3 and last == first if marks else digits <= 3
-        first = first or byte
-        last, marks, digits = byte, marks + 1, 0
-    if not marks or not digits or (marks > 1 and not grouped):
-        return _OTHER
+        first = first or code
+        last, marks, digits = code, marks + 1, 0
+    if not marks:
+        return _WHOLE
     if last == first and grouped and digits == 3:
-        if last == _POINT:
+        if last == POINT:
             return _EITHER_POINT if marks == 1 else _POINT_GROUPS
         if last == COMMA:
             return _EITHER_COMMA if marks == 1 else _WITH_POINT
         return _OTHER if last == SPACE else _GROUPS
-    if marks > 1 and last == first:
+    if marks > 1 and (last == first or not grouped):
         return _OTHER
-    if last == _POINT:
+    if last == POINT:
         return _WITH_POINT if first == COMMA else _PLAIN if marks == 1 else _GROUPS
     return _WITH_COMMA if last == COMMA else _OTHER
 
 
+@inner
+def _decimal_mark(marks: Marks, kind: int, row: int) -> int:
+    comma = kind == _WITH_COMMA
+    if kind == _EITHER_COMMA:
+        comma = marks.seen_comma or (marks.delimiter == SEMICOLON and not marks.seen_point)
+    elif marks.delimiter == COMMA:
+        return COMMA if comma else POINT
+    elif kind == _EITHER_POINT or kind == _POINT_GROUPS:
+        comma = marks.seen_comma and not marks.seen_point
+    decimal = COMMA if comma else POINT
+    if _EITHER_POINT <= kind <= _EITHER_COMMA and not (marks.seen_comma or marks.seen_point):
+        if kind == _EITHER_COMMA and not marks.warned:
+            marks.guessed_row, marks.warned = row, True
+        marks.guess = marks.guess or decimal
+    return decimal
+
+
+@inner
+def _visit(marks: Marks, batch: Batch, row: int, cell: int, rewriting: bool) -> bool:
+    """Note what a cell shows of the decimal mark. Returns whether it is a number in need of respelling."""
+    text, start, end = batch.text, int(batch.start[cell]), int(batch.end[cell])
+    first, last = start, end
+    while first < min(end, start + _ORNAMENT_BYTES) and not ZERO <= text[first] <= NINE:
+        first += 1
+    while last > max(first, end - _ORNAMENT_BYTES) and not ZERO <= text[last - 1] <= NINE:
+        last -= 1
+    if first == last or not (ZERO <= text[first] <= NINE and ZERO <= text[last - 1] <= NINE):
+        return False
+    bare = last == end and first == start + (text[start] == MINUS or text[start] == PLUS)
+    sign, kind = _sign(text, start, first, last, end), _classify(text, first, last)
+    wanted = sign != 0 and kind != _OTHER and batch.column[cell] != marks.id_column
+    if not bare:
+        for label in marks.labels:
+            wanted &= batch.column[cell] != label
+    # Where commas divide the cells, a batch of plain numbers never comes here, so those must not count.
+    if not wanted or (bare and kind < _EITHER_COMMA and marks.delimiter == COMMA):
+        return False
+    marks.seen_point |= kind == _WITH_POINT or kind == _PLAIN
+    marks.seen_comma |= kind == _WITH_COMMA
+    if bare and kind <= _PLAIN:
+        return False
+    if not rewriting:
+        return True
+    decimal, used = _decimal_mark(marks, kind, row), start
+    for at in range(first, last):
+        byte = byte_at(text, at)
+        if byte == decimal or byte == PLUS or byte == MINUS or ZERO <= byte < 0x80:
+            text[used] = POINT if byte == decimal else byte
+            used += 1
+    if sign < 0:
+        for at in range(used, start, -1):
+            text[at] = text[at - 1]
+        text[start] = MINUS
+    batch.end[cell] = used + (sign < 0)
+    return True
+
+
 @kernel
 def _respell(marks: Marks, batch: Batch) -> None:
-    text = batch.text
-    # Where commas divide the cells, a point is always a decimal point, and only cells with a comma count.
-    points_vary = marks.delimiter != COMMA
     for row in range(batch.rows):
+        # The whole row is seen before any of it is rewritten, so the order of columns makes no difference.
         for rewriting in range(2):
-            pending = False
+            wanted = False
             for cell in range(batch.offsets[row], batch.offsets[row + 1]):
-                start, end = int(batch.start[cell]), int(batch.end[cell])
-                if start == end or batch.column[cell] == marks.verbatim:
-                    continue
-                kind = _classify(text, start, end)
-                marks.seen_point |= kind == _WITH_POINT or (kind == _PLAIN and points_vary)
-                marks.seen_comma |= kind == _WITH_COMMA
-                if kind <= _PLAIN or (kind < _EITHER_COMMA and not points_vary):
-                    continue
-                pending = True
-                if not rewriting:
-                    continue
-                comma = kind == _WITH_COMMA
-                if kind == _EITHER_POINT or kind == _POINT_GROUPS:
-                    comma = marks.seen_comma and not marks.seen_point
-                elif kind == _EITHER_COMMA:
-                    comma = marks.seen_comma or (marks.delimiter == _SEMICOLON and not marks.seen_point)
-                if _EITHER_POINT <= kind <= _EITHER_COMMA and not (marks.seen_comma or marks.seen_point):
-                    if kind == _EITHER_COMMA and not marks.warned:
-                        marks.guessed_row, marks.warned = row, True
-                    marks.guess = marks.guess or (COMMA if comma else _POINT)
-                decimal, used = COMMA if comma else _POINT, start
-                for at in range(start, end):
-                    byte = byte_at(text, at)
-                    if byte == decimal or byte == _PLUS or byte == _MINUS or _ZERO <= byte < 0x80:
-                        text[used] = _POINT if byte == decimal else byte
-                        used += 1
-                batch.end[cell] = used
-            if not pending:
+                wanted |= _visit(marks, batch, row, cell, rewriting == 1)
+            if not wanted:
                 break
         if marks.guess and (marks.seen_comma or marks.seen_point):
             if marks.seen_comma != (marks.guess == COMMA):

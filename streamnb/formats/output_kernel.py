@@ -4,7 +4,24 @@ import numpy as np
 
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bytes, Floats2, Ints, Ints2, Longs, State
-from streamnb.formats.scan import BACKSLASH, COMMA, LF, QUOTE, SPACE, TAB, byte_at
+from streamnb.formats.scan import (
+    APOSTROPHE,
+    BACKSLASH,
+    COMMA,
+    LF,
+    LOWER_E,
+    LOWER_U,
+    MINUS,
+    NINE,
+    PLUS,
+    POINT,
+    QUOTE,
+    SEMICOLON,
+    SPACE,
+    TAB,
+    ZERO,
+    byte_at,
+)
 
 # The pieces of fixed text: these, then one for each class's name, then one for each class's key.
 JSON_PIECES = (
@@ -20,8 +37,7 @@ _ID, _NO_CLASS, _EVIDENCE, _TERM, _WEIGHT, CLASS_PIECES = range(6)
 NUMBER_BYTES = 20
 ESCAPE_BYTES = 6
 
-_ZERO, _NINE, _POINT, _PLUS, _MINUS, _EQUALS, _AT, _LOWER_E, _LOWER_U = b"09.+-=@eu"
-_APOSTROPHE, _SEMICOLON, _CLOSE_OBJECT, _CLOSE_ARRAY = b"';}]"
+_EQUALS, _AT, _CLOSE_OBJECT, _CLOSE_ARRAY = b"=@}]"
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 
 
@@ -65,7 +81,7 @@ def _put_piece(output: Output, used: int, piece: int | np.int64) -> int:
 def _put_digits(text: Bytes, used: int, number: int, count: int) -> int:
     rest = np.uint64(number)
     for place in range(count):
-        text[np.uint64(used + count - 1 - place)] = np.uint64(_ZERO) + rest % np.uint64(10)
+        text[np.uint64(used + count - 1 - place)] = np.uint64(ZERO) + rest % np.uint64(10)
         rest //= np.uint64(10)
     return used + count
 
@@ -83,7 +99,7 @@ def _put_decimal(text: Bytes, used: int, number: float) -> int:
     """Six decimals of a number that is not negative."""
     millionths = int(min(number, 1e9) * 1e6 + 0.5) if number > 0 else 0
     used = _put_whole(text, used, millionths // 1_000_000)
-    text[used] = _POINT
+    text[used] = POINT
     return _put_digits(text, used + 1, millionths % 1_000_000, 6)
 
 
@@ -103,7 +119,7 @@ def _put_escaped(text: Bytes, used: int, source: Bytes, at: int, end: int, escap
             or code == 0x7F
             or (length > 1 and (code < 0xA0 or 0x2028 <= code <= 0x202E or 0x2066 <= code <= 0x2069))
         ):
-            text[used], text[used + 1] = BACKSLASH, _LOWER_U
+            text[used], text[used + 1] = BACKSLASH, LOWER_U
             for place in range(4):
                 text[used + 2 + place] = _HEX[code >> 12 - 4 * place & 15]
             used, at = used + ESCAPE_BYTES, at + length
@@ -175,13 +191,13 @@ def write_json_evidence(output: Output, plain: Bytes) -> None:
 @inner
 def _is_formula(source: Bytes, start: int, end: int) -> bool:
     """Whether a spreadsheet would work the cell out. It leaves a signed number, or a lone sign, as it is."""
-    if source[start] != _PLUS and source[start] != _MINUS:
+    if source[start] != PLUS and source[start] != MINUS:
         return source[start] == _EQUALS or source[start] == _AT  # type: ignore[no-any-return]
     for at in range(start + 1, end):
         byte, before = source[at], source[at - 1]
-        exponent = byte | 0x20 == _LOWER_E and _ZERO <= before <= _NINE
-        sign = (byte == _PLUS or byte == _MINUS) and before | 0x20 == _LOWER_E
-        if not (_ZERO <= byte <= _NINE or byte == _POINT or exponent or sign):
+        exponent = byte | 0x20 == LOWER_E and ZERO <= before <= NINE
+        sign = (byte == PLUS or byte == MINUS) and before | 0x20 == LOWER_E
+        if not (ZERO <= byte <= NINE or byte == POINT or exponent or sign):
             return True
     return False
 
@@ -192,10 +208,10 @@ def _put_cell(text: Bytes, used: int, source: Bytes, start: int, end: int) -> in
     for at in range(start, end):
         byte = source[at]
         # Some spreadsheets split at semicolons, and would find a formula after one.
-        quoted |= byte == COMMA or byte == QUOTE or byte == _SEMICOLON or byte < SPACE
+        quoted |= byte == COMMA or byte == QUOTE or byte == SEMICOLON or byte < SPACE
     text[used] = QUOTE
     used += quoted
-    text[used] = _APOSTROPHE
+    text[used] = APOSTROPHE
     used += _is_formula(source, start, end)
     used = _put_escaped(text, used, source, start, end, QUOTE)
     text[used] = QUOTE

@@ -43,9 +43,7 @@ class Reader:
         """The records that `data` completes, in bounded batches. Exhaust it before the next call."""
         waiting = len(self._pending)
         self._pending += data
-        closers = self.scanner.closers if self.scanner else b"\r\n}"
-        long_record = data and WINDOW_BYTES < waiting <= RECORD_BYTES - len(data)
-        if long_record and not any(byte in data for byte in closers):
+        if data and waiting > WINDOW_BYTES and not self._may_end_record(data):
             return iter(())
         return self._drain(ended=False)
 
@@ -61,6 +59,11 @@ class Reader:
             self._open(ended=chunk is None)
         return self.scanner
 
+    def _may_end_record(self, data: bytes | bytearray) -> bool:
+        """Spares the scan of a record that is still arriving."""
+        closers = self.scanner.closers if self.scanner else b"\r\n}"
+        return len(self._pending) > RECORD_BYTES or any(byte in data for byte in closers)
+
     def _drain(self, ended: bool) -> Iterator[Parsed]:
         if not (scanner := self.scanner or self._open(ended)):
             return
@@ -73,6 +76,8 @@ class Reader:
                     # Nothing is scanned, but the bookmark moves on.
                     yield self._scan(scanner, 0, ended=False)
                 continue
+            if not (ended or self._fresh or self._may_end_record(self._pending)):
+                return
             offset = self._offset
             parsed = self._scan(scanner, WINDOW_BYTES, ended)
             if self._offset == offset and len(self._pending) > WINDOW_BYTES:

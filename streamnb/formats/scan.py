@@ -12,6 +12,7 @@ from streamnb.core.kernel import inner
 from streamnb.core.state import Bytes, Longs2, State
 
 TAB, LF, CR, SPACE, QUOTE, COMMA, BACKSLASH = b'\t\n\r ",\\'
+ZERO, NINE, PLUS, MINUS, POINT, SEMICOLON, APOSTROPHE, LOWER_E, LOWER_U = b"09+-.;'eu"
 
 # Why a scanner's kernel returned. Each format numbers its faults from FAULT on.
 PAUSED = 0  # the batch is full, or the next record is not complete
@@ -87,7 +88,7 @@ class Scanner(ABC):
     """One text format, past its header."""
 
     format: ClassVar[str]
-    # Bytes that can complete a record. Until one arrives, a long record is not scanned again.
+    # Bytes that can complete a record.
     closers = b"\r\n"
     # What a header declares.
     columns: Sequence[str] = ()

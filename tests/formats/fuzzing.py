@@ -4,11 +4,12 @@ import json
 import sys
 
 SEEDS = [
-    b'Title\n\n,a,"b\nc",y\r\n0,1,"x,""z\n",u\n\xef\xbb\xbfy,a,b\n1,2\n"1,234",2,3\n',
+    b'Title\n\n,a,"b\nc",y\r\n0,1,"x,""z\n",u\n\xef\xbb\xbfy,a,b\n1,2\n"1,234",($2),3%\n',
     b"a;b;y\n1,5;1.234,5;u\n1.234;1\xc2\xa0234;v\na;b;y\n-1,5e-3;;\n",
     b'{"a":{"b":[1,-2.5e3,{"c":null}]},"y":"\\u00e9\\ud83d\\ude00\\n"}\n[1]\n{"a":NaN,"A":true},\n',
     b'[\n {"a": 1},\n {"a": [{"b": "}"}]}\n]\n{\n "a": 2\n}',
-    b"% c\n@relation r\n@attribute a real\n@attribute 'b c' {x,'y z'}\n@data\n1,'y\\'z' % c\n?,x\n{0 3, 1 x}\n",
+    b"% c\n@relation r\n@attribute a real\n@attribute 'b c' {x,'y z'}\n"
+    b"@data\n1,'y\\'z' % c\n?,x\n{0 3, 1 x}\n",
 ]
 
 

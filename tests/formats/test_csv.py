@@ -176,6 +176,20 @@ def test_a_number_with_two_readings_is_named():
     assert "line 3 has another decimal mark" in read_every_way("x;y\n1.234;a\n0,5;b\n").warnings[0]
 
 
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_numbers_as_spreadsheets_show_them(delimiter):
+    numbers = {"\u221212.5": "-12.5", "(3)": "-3", "4.5-": "-4.5", "-$7": "-7", "($1,200.50)": "-1200.50"}
+    numbers |= {"12 %": "12", "5\u00a0€": "5", "£0.25": "0.25"}
+    texts = ["5+", "(5", "5)", ")5(", "--5", "1-5", "$", "-", "(a)", "5 kg", "2024-01-02", "$1e", "1.5e-3"]
+    table = "".join(f'"{cell}"{delimiter}10%\n' for cell in [*numbers, *texts])
+    result = read_every_way(f"x{delimiter}y\n{table}")
+    assert result.rows == [{"x": cell, "y": "10%"} for cell in [*numbers.values(), *texts]]
+
+
+def test_a_row_of_totals_is_named():
+    assert "line 4 is read as a record" in read("town,x,y\nBern,1,a\nThun,2,b\nTotal,3,\n\n").warnings[0]
+
+
 def test_ids_are_never_respelled():
     assert read("id;x;y\n1,5;1,5;a\n").rows == [{"id": "1,5", "x": "1.5", "y": "a"}]
 
