@@ -54,7 +54,7 @@ class Sink(Protocol):
         """Where it stands, between two writes."""
 
     async def flush(self) -> None:
-        """Make what has been written durable: before each save, and at the end. Writes may go on meanwhile."""
+        """Make what was written durable: before each save, and at the end. Writes may go on meanwhile."""
 
     def stop(self) -> None:
         """The job is ending: `write` raises BrokenPipeError rather than wait for ever on a stalled reader."""

@@ -30,7 +30,9 @@ class Delivery:
     resume: Callable[[int | None], Position]
     unit: str = "line"  # what `Reject.line` counts
     arrived: float = field(default_factory=time.perf_counter)
+    # The share of a finished input that is done after these records, and how much of it they are.
     fraction_done: float | None = None
+    fraction: float = 0.0
     raw: Raw | None = None
     # For a sink that knows the source: Kafka's partition and keys.
     origin: Any = None
@@ -61,9 +63,14 @@ class Delivery:
             rejects=[reject for reject in self.parsed.rejects if reject.position < position],
         )
         tail = self.without_those_before(position)
+        done = self.fraction_done and self.fraction_done - tail.fraction
         return (
             replace(
-                self, parsed=head, resume=lambda first: self.resume(position if first is None else first)
+                self,
+                parsed=head,
+                resume=lambda first: self.resume(position if first is None else first),
+                fraction_done=done,
+                fraction=self.fraction - tail.fraction,
             ),
             replace(tail, parsed=replace(tail.parsed, warnings=[])),
         )
@@ -76,13 +83,14 @@ class Delivery:
             locate=_Shifted.by(self.parsed.locate, row),
             rejects=[reject for reject in self.parsed.rejects if reject.position >= position],
         )
-        return replace(self, parsed=parsed)
+        return replace(self, parsed=parsed, fraction=self.fraction * (1 - row / (self.rows or 1)))
 
     def _rows_before(self, position: int) -> int:
         return int(self.parsed.batch.position[: self.rows].searchsorted(position))
 
 
-class _Shifted(NamedTuple):
+@dataclass(frozen=True)
+class _Shifted:
     """`Parsed.locate` for a tail. A delivery may be split thousands of times, so these do not nest."""
 
     locate: Callable[[int], tuple[int, bytes]]

@@ -1,8 +1,9 @@
 """Finished files, read one after another."""
 
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from streamnb.connectors.delivery import Delivery, Position
@@ -65,37 +66,45 @@ class FileSource:
         return {"files": [vars(reading) for reading in self._plan.others + readings]}
 
     def _deliver(self) -> Generator[Delivery, None, None]:
-        readings = list(self._plan.readings)
-        total = sum(reading.size for reading in readings) or 1
-        bytes_done = records_done = 0
+        readings, records = list(self._plan.readings), 0
         for index, path in enumerate(self._paths):
-            reading = readings[index]
-            if not reading.finished:
-                around = readings[:index], readings[index + 1 :]
-                with Archive(path, self._hints, reading.bookmark, first_position=records_done) as archive:
-                    started = time.perf_counter()
-                    for parsed in archive:
-                        before, reading = reading, replace(reading, bookmark=parsed.bookmark)
-                        delivery = Delivery(
-                            parsed,
-                            str(path),
-                            self._resumer(around, before, reading),
-                            arrived=started,
-                            fraction_done=(bytes_done + archive.progress * reading.size) / total,
-                        )
-                        yield delivery.without_those_before(reading.skip_to) if reading.skip_to else delivery
-                        started = time.perf_counter()
-                readings[index] = finished = replace(reading, finished=True)
-                nothing = Parsed(Batch(0, 0), lambda _: (0, b""))
-                yield Delivery(nothing, str(path), self._resumer(around, finished, finished))
-            bytes_done += reading.size
-            records_done = reading.bookmark["position"] if reading.bookmark else records_done
+            if not readings[index].begun:
+                readings[index] = replace(readings[index], first_position=records)
+            if not readings[index].finished:
+                readings[index] = yield from self._read(
+                    path, readings[:index], readings[index], readings[index + 1 :]
+                )
+            records += readings[index].records
 
-    def _resumer(
-        self, around: tuple[list[Reading], list[Reading]], before: Reading, after: Reading
-    ) -> Callable[[int | None], Position]:
-        def resume(first_unread: int | None) -> Position:
-            reading = after if first_unread is None else replace(before, skip_to=first_unread)
-            return self._position([*around[0], reading, *around[1]])
+    def _read(
+        self, path: Path, earlier: list[Reading], reading: Reading, later: list[Reading]
+    ) -> Generator[Delivery, None, Reading]:
+        def resume(before: Reading, after: Reading, first_unread: int | None) -> Position:
+            if first_unread is not None:
+                after = replace(before, skip_to=max(first_unread, before.skip_to))
+            return self._position([*earlier, after, *later])
 
-        return resume
+        total = sum(other.size for other in self._plan.readings) or 1
+        done = start = sum(other.size for other in earlier) / total
+        with Archive(path, self._hints, reading.bookmark, reading.first_position) as archive:
+            arrived = time.perf_counter()
+            for parsed in archive:
+                before, reading = reading, replace(reading, bookmark=parsed.bookmark)
+                share = start + archive.progress * reading.size / total - done if parsed.batch.rows else 0.0
+                done += share
+                delivery = Delivery(
+                    parsed,
+                    str(path),
+                    partial(resume, before, reading),
+                    arrived=arrived,
+                    fraction_done=done,
+                    fraction=share,
+                )
+                yield delivery.without_those_before(reading.skip_to) if reading.skip_to else delivery
+                arrived = time.perf_counter()
+        reading = replace(reading, finished=True)
+        nothing = Parsed(Batch(0, 0), lambda _: (0, b""))
+        yield Delivery(
+            nothing, str(path), partial(resume, reading, reading), fraction_done=start + reading.size / total
+        )
+        return reading

@@ -25,10 +25,20 @@ class Reading:
     # Empty if the model learned from the file. If it only predicted, where the predictions went.
     scored_into: str = ""
 
+    first_position: int = 0
     bookmark: Bookmark | None = None
     # Records after the bookmark and before this position have been consumed too.
     skip_to: int = 0
     finished: bool = False
+
+    @property
+    def begun(self) -> bool:
+        return bool(self.bookmark or self.skip_to)
+
+    @property
+    def records(self) -> int:
+        """How many lie before the bookmark."""
+        return int(self.bookmark["position"]) - self.first_position if self.bookmark else 0
 
 
 @dataclass(frozen=True)
@@ -69,7 +79,7 @@ def _recognise(path: Path, ledger: list[Reading]) -> tuple[Reading, Reading | No
     grown = [entry for entry in here if digests.get(entry.size) == entry.digest]
     known = same[0] if same else max(grown, key=lambda entry: entry.size, default=None)
     if known is None:
-        if here and not here[-1].finished and (here[-1].bookmark or here[-1].skip_to):
+        if here and not here[-1].finished and here[-1].begun:
             log.warning("%s has changed since it was left half done, so it is read from its start", path)
         return fresh, None
     finished = known.finished and known.size == fresh.size
@@ -78,9 +88,11 @@ def _recognise(path: Path, ledger: list[Reading]) -> tuple[Reading, Reading | No
         log.warning("skipping %s: this state has already been through all of it%s", path, alias)
     elif known.finished:
         log.info("%s has grown; reading what was added", path)
-    elif known.bookmark or known.skip_to:
+    elif known.begun:
         log.info("resuming %s where it was left", path)
-    return replace(fresh, bookmark=known.bookmark, skip_to=known.skip_to, finished=finished), known
+    return replace(
+        known, path=name, size=fresh.size, digest=fresh.digest, stamp=stamp, finished=finished
+    ), known
 
 
 def _prefix_digests(path: Path, sizes: set[int]) -> dict[int, str]:

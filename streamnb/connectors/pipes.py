@@ -17,12 +17,13 @@ from streamnb.connectors.worker import Worker
 from streamnb.core.errors import StreamnbError, UsageError
 from streamnb.formats.compression import decompressed
 from streamnb.formats.parsed import Bookmark, Hints, Parsed
-from streamnb.formats.reader import Reader
+from streamnb.formats.reader import WINDOW_BYTES, Reader
 from streamnb.storage.failures import explained
 
 # How long a stopping job waits for a reader that takes nothing.
 STALL_SECONDS = 3.0
-_READ_BYTES = 1 << 19
+# With half a record carried over from the last read, this still makes one batch.
+_READ_BYTES = WINDOW_BYTES * 15 // 16
 _WRITE_BYTES = 1 << 16
 
 log = logging.getLogger("streamnb")
@@ -79,11 +80,11 @@ class PipeSource:
             descriptor = os.dup(0) if place == "-" else os.open(place, os.O_RDONLY | os.O_NONBLOCK)
         _enlarge(descriptor)
         self._pipe = _Interruptible(descriptor)
-        self._buffered = io.BufferedReader(self._pipe)
+        self._buffered: io.BufferedReader = io.BufferedReader(self._pipe)
         self._worker = Worker("read")
         self._deliveries = self._deliver()
         # What the reader has been given and has not consumed, and its state before that.
-        self._unconsumed = bytearray()
+        self._unconsumed: list[bytes] = []
         self._bookmark: Bookmark = {}
 
     async def open(self, saved: Position) -> bool:
@@ -109,23 +110,24 @@ class PipeSource:
             with explained(f"cannot read {self._name}"):
                 stream = decompressed(self._buffered)
                 while data := stream.read1(_READ_BYTES):
-                    self._unconsumed += data
+                    self._unconsumed.append(data)
                     yield from self._package(reader.feed(data))
         except _StoppedError:
-            if self._unconsumed and not self._unconsumed.endswith(b"\n"):
+            lines, line_end, rest = b"".join(self._unconsumed).rpartition(b"\n")
+            if rest.strip():
                 log.warning("stopped in the middle of a record of %s, which was left out", self._name)
                 # Half a record could pass for a whole one, so another reader takes the lines before it.
-                del self._unconsumed[self._unconsumed.rfind(b"\n") + 1 :]
-                reader = Reader(self._hints, self._bookmark or None)
-                yield from self._package(reader.feed(bytes(self._unconsumed)))
+                self._unconsumed = [lines + line_end]
+                reader = Reader(self._hints, self._bookmark)
+                yield from self._package(reader.feed(self._unconsumed[0]))
         yield from self._package(reader.finish())
 
     def _package(self, stretches: Iterator[Parsed]) -> Iterator[Delivery]:
         arrived = time.perf_counter()
         for parsed in stretches:
             # The bytes beyond the stretch go along, as the reader may have looked ahead at them.
-            raw = Raw(self._bookmark, bytes(self._unconsumed))
-            del self._unconsumed[: parsed.bookmark["offset"] - self._bookmark.get("offset", 0)]
+            raw = Raw(self._bookmark, b"".join(self._unconsumed))
+            self._unconsumed = [raw.data[parsed.bookmark["offset"] - self._bookmark.get("offset", 0) :]]
             self._bookmark = parsed.bookmark
             yield Delivery(parsed, self._name, lambda _: {}, arrived=arrived, raw=raw)
 

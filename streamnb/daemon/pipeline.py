@@ -1,6 +1,7 @@
 """The loop: read, step, publish, save. Each stage has its own thread, so on a backlog they overlap."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Coroutine
 from typing import Any
@@ -22,6 +23,10 @@ from streamnb.telemetry.monitor import Monitor
 SAVE_SECONDS = 2.0
 # A journal already holds a light stream's records, so its predictions are seldom held up for a snapshot.
 JOURNALLED_SAVE_SECONDS = 30.0
+# The lines of so few rows are not worth a trip to another thread.
+_FEW_ROWS = 1_024
+
+log = logging.getLogger("streamnb")
 
 
 class Pipeline:
@@ -44,7 +49,7 @@ class Pipeline:
         self._monitor = monitor
         self._journal = folder if connections.needs_journal else None
         self._merge = Merge(connections.input, connections.labels, progress.filled_block)
-        self._publisher = Publisher(connections.output, connections.rejects, monitor, self.stop)
+        self._publisher = Publisher(connections, monitor, self.stop)
         # Held from a step until its outcome is queued, so that a save sees engine and output agree.
         self._turn = asyncio.Lock()
         self._unsaved: dict[str, Delivery] = {}
@@ -59,27 +64,28 @@ class Pipeline:
         for sink in self._connections.sinks.values():
             sink.stop()
 
-    async def run(self) -> list[str]:
-        """Runs until the input ends or `stop` is called. Returns the engine's last warnings."""
+    async def run(self) -> None:
+        """Runs until the input ends or `stop` is called."""
         try:
             # It records where the output starts, which is what a rerun after an early kill goes back to.
             await self._save()
             self._monitor.ready()
-            return await _first_to_end(self._work(), self._publisher.run())
+            await _run_together(self._work(), self._publisher.run(), until=asyncio.FIRST_COMPLETED)
         finally:
             self._merge.close()
 
-    async def _work(self) -> list[str]:
-        failure, _ = await _all_unless_one_fails(self._classify(), self._save_periodically())
+    async def _work(self) -> None:
+        failure, _ = await _run_together(self._classify(), self._save_periodically())
         await self._publisher.queue.join()
-        warnings = [] if self.stopped or failure else await self._worker.run(self._processor.engine.finish)
+        if not (self.stopped or failure):
+            for warning in await self._worker.run(self._processor.engine.finish):
+                log.warning("%s", warning)
         if self._folder is None and not failure:
             await self._flush()
         elif self._unsaved:
             await self._save()
         if failure:
             raise failure
-        return warnings
 
     async def _classify(self) -> StreamnbError | None:
         """A source's failure is returned, not raised: what came before it is sound, and is still saved."""
@@ -107,7 +113,7 @@ class Pipeline:
             self._ended.set()
 
     def _step(self, delivery: Delivery, role: str) -> Publication:
-        outcome = self._processor.process(delivery.parsed, labels=role == LABELS)
+        outcome = self._processor.process(delivery.parsed, role == LABELS, spell=delivery.rows <= _FEW_ROWS)
         rejects = outcome.rejects if self._connections.rejects else []
         lines = reject_lines(rejects, delivery.source, delivery.unit)
         if delivery.rows or outcome.rejects:
@@ -160,15 +166,10 @@ class Pipeline:
         return folder.next_number(), freeze(self._progress.added_to(self._processor.engine.snapshot()))
 
 
-async def _first_to_end(*coroutines: Coroutine[Any, Any, Any]) -> Any:
-    return (await _run_together(coroutines, asyncio.FIRST_COMPLETED))[0]
-
-
-async def _all_unless_one_fails(*coroutines: Coroutine[Any, Any, Any]) -> list[Any]:
-    return await _run_together(coroutines, asyncio.FIRST_EXCEPTION)
-
-
-async def _run_together(coroutines: tuple[Coroutine[Any, Any, Any], ...], until: str) -> list[Any]:
+async def _run_together(
+    *coroutines: Coroutine[Any, Any, Any], until: str = asyncio.FIRST_EXCEPTION
+) -> list[Any]:
+    """The results of those that have ended by then. The rest are cancelled."""
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:
         done, _ = await asyncio.wait(tasks, return_when=until)

@@ -22,7 +22,7 @@ _FIRST_STEP_ROWS = 256
 @dataclass(frozen=True)
 class Outcome:
     step: Step
-    lines: bytes
+    lines: bytes  # empty if there is no writer, or `spell` was off
     positions: NDArray[np.int64]  # for each prediction, the `batch.position` of its record
     rejects: list[Reject]  # the reader's and the engine's, in input order
     warnings: list[str]
@@ -30,7 +30,7 @@ class Outcome:
 
 
 class Processor:
-    """Its calls block, and must come from one thread at a time. Without a writer, `Outcome.lines` is empty."""
+    """Its calls block, and must come from one thread at a time."""
 
     def __init__(self, engine: Engine, writer: Writer | None = None) -> None:
         self.engine = engine
@@ -45,7 +45,7 @@ class Processor:
         if self.writer is not None:
             self.writer.warm_up()
 
-    def process(self, parsed: Parsed, labels: bool = False) -> Outcome:
+    def process(self, parsed: Parsed, labels: bool = False, spell: bool = True) -> Outcome:
         """`labels` says that the records come from the second source."""
         started, batch = time.perf_counter(), parsed.batch
         if parsed.columns and parsed.columns != self._columns and not labels:
@@ -55,7 +55,7 @@ class Processor:
         rejects = parsed.rejects + [parsed.reject(*refusal) for refusal in step.refused]
         outcome = Outcome(
             step,
-            self.writer.write(step.runs) if self.writer else b"",
+            self.writer.write(step.runs) if self.writer and spell else b"",
             np.concatenate([batch.position[run.rows] for run in step.runs] or [batch.position[:0]]),
             sorted(rejects, key=lambda reject: reject.position),
             parsed.warnings + step.warnings,

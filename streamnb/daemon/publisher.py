@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.connectors.base import Lines, Sink
+from streamnb.connectors.base import Lines
 from streamnb.connectors.delivery import Delivery
+from streamnb.connectors.worker import Worker
 from streamnb.core.errors import StreamnbError
 from streamnb.daemon.processor import Outcome
 from streamnb.daemon.reporter import Reporter
+from streamnb.daemon.wiring import Connections
 from streamnb.telemetry.monitor import Monitor
 
 
@@ -24,12 +26,13 @@ class Publisher:
     """Once the output's reader has gone, it calls `on_reader_gone` and drops all further predictions."""
 
     def __init__(
-        self, output: Sink, rejects: Sink | None, monitor: Monitor, on_reader_gone: Callable[[], None]
+        self, connections: Connections, monitor: Monitor, on_reader_gone: Callable[[], None]
     ) -> None:
         self.queue: asyncio.Queue[Publication] = asyncio.Queue(1)
         self.reader_gone = False
-        self._output = output
-        self._rejects = rejects
+        self._output, self._rejects = connections.output, connections.rejects
+        self._writer = connections.writer
+        self._speller = Worker("spell")
         self._monitor = monitor
         self._reporter = Reporter(monitor)
         self._on_reader_gone = on_reader_gone
@@ -41,6 +44,7 @@ class Publisher:
                 await self._publish(*await self.queue.get())
                 self.queue.task_done()
         finally:
+            self._speller.close()
             self._reporter.close()
 
     async def _publish(self, delivery: Delivery, outcome: Outcome, reject_lines: bytes) -> None:
@@ -51,9 +55,10 @@ class Publisher:
                     await self._rejects.write(Lines(reject_lines, positions, delivery.origin))
                 except BrokenPipeError:
                     raise StreamnbError("nothing is reading --rejects any more") from None
-            if outcome.lines and not self.reader_gone:
+            if len(outcome.positions) and not self.reader_gone:
+                lines = outcome.lines or await self._speller.run(self._writer.write, outcome.step.runs)
                 try:
-                    await self._output.write(Lines(outcome.lines, outcome.positions, delivery.origin))
+                    await self._output.write(Lines(lines, outcome.positions, delivery.origin))
                 except BrokenPipeError:
                     self.reader_gone = True
                     self._on_reader_gone()

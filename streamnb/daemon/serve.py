@@ -58,8 +58,7 @@ class _Service:
                 return
             starting.result()
             assert self._pipeline is not None
-            for warning in await self._pipeline.run():
-                log.warning("%s", warning)
+            await self._pipeline.run()
         refused, records = self._monitor.rejects.total(), self._monitor.records
         if not self._pipeline.stopped and 2 * refused > records:
             raise StreamnbError(
@@ -74,9 +73,11 @@ class _Service:
             if folder is not None:
                 folder.last_good = 0 if save is None else save.number
             engine = await worker.run(self._restore, recovery)
-            connections = connect(job, engine.config, self._writer.header, self._monitor)
-            for connector in (*connections.sources.values(), *connections.sinks.values()):
-                self._stack.push_async_callback(connector.close)
+            connections = connect(job, engine.config, self._monitor)
+            for source in connections.sources.values():
+                self._stack.push_async_callback(source.close)
+            for sink in connections.sinks.values():
+                self._stack.push_async_callback(sink.close)
 
             progress = Progress(blank=True) if recovery is None else recovery.progress
             if recovery is not None and recovery.journalled:

@@ -11,7 +11,7 @@ _ECHO_SECONDS = 0.5
 
 
 @contextlib.contextmanager
-def on_stop_signal(stop: Callable[[], None]) -> Iterator[None]:
+def on_stop_signal(stop: Callable[[], object]) -> Iterator[None]:
     """Call `stop` on the running loop at SIGTERM or SIGINT. A later SIGINT kills the process at once."""
     loop = asyncio.get_running_loop()
     timers = []

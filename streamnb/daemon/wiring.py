@@ -30,6 +30,7 @@ class Connections:
     labels: Source | None
     output: Sink
     rejects: Sink | None
+    writer: Writer
 
     @property
     def sources(self) -> dict[str, Source]:
@@ -62,14 +63,15 @@ def writer_for(job: Job) -> Writer:
     return CsvWriter(scored=job.engine.positive is not None)
 
 
-def connect(job: Job, config: EngineConfig, header: bytes, monitor: Monitor) -> Connections:
+def connect(job: Job, config: EngineConfig, monitor: Monitor) -> Connections:
     """`config` is the engine's, which has the saved state's settings too. Nothing is written to yet."""
-    rows = input_source(job, config, monitor)
+    rows, writer = input_source(job, config, monitor), writer_for(job)
     return Connections(
         rows,
         None if job.labels is None else _source(job, (job.labels,), LABELS, config, monitor),
-        _sink(job, job.output, header, not rows.live, monitor),
+        _sink(job, job.output, writer.header, not rows.live, monitor),
         None if job.rejects is None else _sink(job, job.rejects, b"", False, monitor),
+        writer,
     )
 
 

@@ -22,6 +22,7 @@ def test_archives_of_any_kind_in_order_equal_one_file(tmp_path):
     archives = plain[0], tmp_path / "1.gz", tmp_path / "2.zst", tmp_path / "3.parquet"
     assert output_of(tmp_path, *archives) == output_of(tmp_path, write_csv(tmp_path / "all.csv", lines))
     assert run_job(*archives).fraction_done == 1
+    assert run_job(*plain, stop="1500").fraction_done == pytest.approx(1.5 / 4, abs=0.01)
 
 
 def test_every_record_is_a_prediction_or_a_whole_reject(tmp_path):

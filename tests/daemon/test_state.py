@@ -34,7 +34,7 @@ def test_a_half_done_file_is_resumed(tmp_path, source, state, output, kind):
         source.write_bytes(gzip.compress(source.read_bytes()))
     elif kind == "parquet":
         pl.read_csv(source, infer_schema=False).write_parquet(source)
-    for stop in ("1", "450", "452", "1300", None):
+    for stop in ("1", "450", "452", "1300", "900", None):
         run_job(source, output=output, state=state, stop=stop, engine={"delay": 40})
     assert output.read_bytes() == output_of(tmp_path, source, engine={"delay": 40})
 
@@ -89,6 +89,12 @@ def test_a_longer_list_of_archives_carries_on(tmp_path, source, state, output):
     for count, stop in ((1, None), (3, "1200"), (4, None)):
         run_job(*days[:count], output=output, state=state, stop=stop)
     assert output.read_bytes() == output_of(tmp_path, source)
+
+
+def test_a_half_done_archive_is_resumed_without_those_before_it(tmp_path, source, state):
+    second = write_csv(tmp_path / "second.csv", csv_rows(3_000, seed=1))
+    run_job(source, second, state=state, stop="2100")
+    assert run_job(second, state=state).records == 2_900
 
 
 def test_an_output_that_the_state_did_not_write_is_moved_aside(tmp_path, source, state, output, caplog):
