@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from streamnb.connectors.delivery import Delivery, Position, slice_rows
 from streamnb.core.batch import Batch
 from streamnb.core.saved import Snapshot, load, save
+from streamnb.engine.config import EngineConfig
 from streamnb.formats.parsed import Hints, Parsed
 from streamnb.formats.reader import Reader
 from streamnb.storage.codec import decode_snapshot, encode_snapshot
@@ -29,6 +30,13 @@ class Progress:
     @classmethod
     def of(cls, snapshot: Snapshot) -> "Progress":
         return cls(**snapshot.get(_KEY, {}))
+
+    @property
+    def engine_config(self) -> EngineConfig:
+        settings: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in self.config.items()
+        }
+        return EngineConfig(**settings)
 
     def position(self, role: str) -> Position:
         return self.positions.get(role, {})

@@ -3,6 +3,7 @@
 import logging
 import time
 
+from streamnb.core.errors import StreamnbError
 from streamnb.daemon.processor import Outcome
 from streamnb.formats.parsed import Reject
 from streamnb.telemetry.monitor import Monitor
@@ -12,6 +13,13 @@ _BURST = 10
 _INTERVAL_SECONDS = 5.0
 
 log = logging.getLogger("streamnb")
+
+
+def check_refused_share(monitor: Monitor) -> None:
+    """For input that has ended."""
+    refused, records = monitor.rejects.total(), monitor.records
+    if 2 * refused > records:
+        raise StreamnbError(f"more than half of the input was refused: {refused:,} of {records:,} records")
 
 
 class Reporter:

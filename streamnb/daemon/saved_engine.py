@@ -7,7 +7,6 @@ from streamnb.core.errors import UsageError
 from streamnb.core.saved import Snapshot
 from streamnb.daemon.processor import Outcome, Processor
 from streamnb.daemon.progress import LABELS, Progress, from_entry
-from streamnb.engine.config import EngineConfig
 from streamnb.engine.engine import Engine
 from streamnb.formats.parsed import Hints
 from streamnb.formats.predictions import Writer
@@ -47,11 +46,7 @@ class Recovery:
         """Do each journalled step again, and yield its outcome and its lines of rejects."""
         if not self.journalled:
             return
-        settings = {
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in self.progress.config.items()
-        }
-        self._engine = Engine.restore(EngineConfig(**settings), self._save.snapshot)  # type: ignore[arg-type]
+        self._engine = Engine.restore(self.progress.engine_config, self._save.snapshot)
         processor, hints = Processor(self._engine, writer), Hints(**self.progress.hints)
         for entry in self._save.entries():
             step = from_entry(entry, hints)

@@ -8,11 +8,11 @@ from dataclasses import asdict
 from streamnb.connectors.base import Lines
 from streamnb.connectors.kafka.address import is_kafka
 from streamnb.connectors.worker import Worker
-from streamnb.core.errors import StreamnbError
 from streamnb.daemon.job import Job
 from streamnb.daemon.pipeline import Pipeline
 from streamnb.daemon.processor import Processor
 from streamnb.daemon.progress import INPUT, OUTPUT, REJECTS, Progress
+from streamnb.daemon.reporter import check_refused_share
 from streamnb.daemon.saved_engine import Recovery
 from streamnb.daemon.signals import on_stop_signal
 from streamnb.daemon.wiring import Connections, check_places, connect, hints_for, writer_for
@@ -27,11 +27,11 @@ async def serve(job: Job, monitor: Monitor) -> int:
     """Returns the exit status once the input has ended or a signal has stopped it. Raises StreamnbError."""
     check_places(job)
     if job.feed is not None:
-        from streamnb.daemon.kafka.serve import feed
+        from streamnb.daemon.kafka.feed import feed
 
-        return await feed(job, monitor)
+        return await feed(job, job.feed, monitor)
     if not job.replay and is_kafka(job.sources[0]) and is_kafka(job.output):
-        from streamnb.daemon.kafka.serve import serve_kafka
+        from streamnb.daemon.kafka.member import serve_kafka
 
         return await serve_kafka(job, monitor)
     async with contextlib.AsyncExitStack() as stack:
@@ -59,11 +59,8 @@ class _Service:
             starting.result()
             assert self._pipeline is not None
             await self._pipeline.run()
-        refused, records = self._monitor.rejects.total(), self._monitor.records
-        if not self._pipeline.stopped and 2 * refused > records:
-            raise StreamnbError(
-                f"more than half of the input was refused: {refused:,} of {records:,} records"
-            )
+        if not self._pipeline.stopped:
+            check_refused_share(self._monitor)
 
     async def _start(self) -> None:
         job, worker = self._job, self._worker

@@ -70,9 +70,13 @@ def connect(job: Job, config: EngineConfig, monitor: Monitor) -> Connections:
         rows,
         None if job.labels is None else _source(job, (job.labels,), LABELS, config, monitor),
         _sink(job, job.output, writer.header, not rows.live, monitor),
-        None if job.rejects is None else _sink(job, job.rejects, b"", False, monitor),
+        rejects_sink(job, monitor),
         writer,
     )
+
+
+def rejects_sink(job: Job, monitor: Monitor) -> Sink | None:
+    return None if job.rejects is None else _sink(job, job.rejects, b"", False, monitor)
 
 
 def input_source(job: Job, config: EngineConfig, monitor: Monitor) -> Source:
@@ -97,7 +101,7 @@ def _source(job: Job, places: tuple[str, ...], role: str, config: EngineConfig, 
     if len(places) > 1:
         raise UsageError("several archives must all be files: a pipe or a topic can only be replayed alone")
     if is_kafka(places[0]):
-        from streamnb.daemon.kafka.serve import kafka_source
+        from streamnb.daemon.kafka.connect import kafka_source
 
         return kafka_source(job, places[0], role, monitor)
     return PipeSource(places[0], hints_for(config))
@@ -105,7 +109,7 @@ def _source(job: Job, places: tuple[str, ...], role: str, config: EngineConfig, 
 
 def _sink(job: Job, place: str, header: bytes, whole: bool, monitor: Monitor) -> Sink:
     if is_kafka(place):
-        from streamnb.daemon.kafka.serve import kafka_sink
+        from streamnb.daemon.kafka.connect import kafka_sink
 
         return kafka_sink(job, place, monitor)
     # /dev/stdout may lead to a file, but that file is the shell's to replace or append to.
