@@ -20,3 +20,6 @@ CELLS = 100_000
 NAME_BYTES = 1_024
 QUOTED_LINES = 1_000
 TITLE_LINES = 50
+# Cross-validation holds a data set in memory: its rows times its columns, and its text.
+CROSS_VALIDATION_CELLS = 30_000_000
+CROSS_VALIDATION_BYTES = 1 << 30

@@ -93,13 +93,13 @@ class ScoreSheet:
         return Ranking(
             self.names[slot],
             actual[slot] / self.scored,
-            *_average_precision_and_auc(own[::-1], others[::-1]),
+            *average_precision_and_auc(own[::-1], others[::-1]),
             _share(hits, claimed),
             _share(hits, actual[slot]),
         )
 
 
-def _average_precision_and_auc(own: Longs, others: Longs) -> tuple[float, float]:
+def average_precision_and_auc(own: Longs, others: Longs) -> tuple[float, float]:
     """From counts per bin, highest probability first. Rows in one bin are ties."""
     found, mistaken = np.cumsum(own, dtype=float), np.cumsum(others, dtype=float)
     average_precision = own @ (found / np.maximum(found + mistaken, 1)) / found[-1]

@@ -1,0 +1,109 @@
+"""Working out the scores and curves from a sheet."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamnb.core.errors import UsageError
+from streamnb.core.state import Floats, Longs, Longs2
+from streamnb.engine.quality import average_precision_and_auc
+from streamnb.evaluation.sheet import Sheet, Timeline
+
+Curve = tuple[Floats, Floats]
+
+_ROC_POINTS = 200
+_LEAST_SMOOTHED_ROWS = 100
+
+
+class Scores(NamedTuple):
+    """Fractions, but for the log loss. None where the labels do not define one."""
+
+    accuracy: float
+    kappa: float | None
+    macro_f1: float
+    auc: float | None
+    average_precision: float | None
+    log_loss: float
+    calibration_error: float | None
+
+
+class Detail(NamedTuple):
+    """What the report draws."""
+
+    classes: list[str]
+    confusion: Longs2  # [truth, 1 + guess]
+    roc: Curve | None
+    calibration: Curve
+    over_time: Curve
+
+
+def ranked_classes(sheet: Sheet, positive: str | None) -> list[int]:
+    """Whose AUC and average precision count: the positive class, the rarer of two, or all."""
+    actual = sheet.confusion.sum(axis=1)
+    present = np.flatnonzero(actual).tolist()
+    if positive is not None:
+        if (found := sheet.classes.find(positive)) not in present:
+            listed = ", ".join(repr(name[:60]) for name in sheet.classes.names[:10])
+            raise UsageError(f"--positive {positive!r} is not among the classes: {listed}")
+        return [found] if found is not None and len(present) > 1 else []
+    if len(present) == 2:
+        return sorted(present, key=lambda label: (-actual[label], sheet.classes.names[label]))[1:]
+    return present if len(present) > 1 else []
+
+
+def scores(sheet: Sheet, ranked: list[int]) -> Scores:
+    actual, claimed = sheet.confusion.sum(axis=1), sheet.confusion[:, 1:].sum(axis=0)
+    hits, rows = sheet.confusion.diagonal(1), int(actual.sum())
+    by_chance = float(actual.astype(float) @ claimed) / rows
+    occurs = actual + claimed > 0
+    rankings = [average_precision_and_auc(*histogram) for histogram in _histograms(sheet, ranked)]
+    average_precision, auc = np.mean(rankings, axis=0).tolist() if rankings else (None, None)
+    answered, confidence, right = sheet.calibration
+    return Scores(
+        accuracy=float(hits.sum() / rows),
+        kappa=float((hits.sum() - by_chance) / (rows - by_chance)) if rows > by_chance else None,
+        macro_f1=float(np.mean(2 * hits[occurs] / (actual + claimed)[occurs])),
+        auc=auc,
+        average_precision=average_precision,
+        log_loss=max(sheet.loss / rows, 0.0),
+        calibration_error=float(np.abs(confidence - right).sum() / answered.sum())
+        if answered.any()
+        else None,
+    )
+
+
+def detail(sheet: Sheet, ranked: list[int]) -> Detail:
+    answered, confidence, right = sheet.calibration[:, sheet.calibration[0] > 0]
+    return Detail(
+        list(sheet.classes.names),
+        sheet.confusion,
+        _roc(_histograms(sheet, ranked)) if ranked else None,
+        (confidence / answered, right / answered),
+        _over_time(sheet.timeline),
+    )
+
+
+def _histograms(sheet: Sheet, ranked: list[int]) -> list[tuple[Longs, Longs]]:
+    actual = sheet.confusion.sum(axis=1)
+    return [sheet.levels.histogram(label, actual[label], actual.sum() - actual[label]) for label in ranked]
+
+
+def _roc(histograms: list[tuple[Longs, Longs]]) -> Curve:
+    """The mean over the classes, sampled most finely where false positives are few."""
+    grid = np.linspace(0, 1, _ROC_POINTS) ** 2
+    curves = [np.interp(grid, _rising_share(others), _rising_share(own)) for own, others in histograms]
+    return np.append(0, grid), np.append(0, np.mean(curves, axis=0))
+
+
+def _rising_share(counts: Longs) -> Floats:
+    shares: Floats = np.append(0, np.cumsum(counts)) / counts.sum()
+    return shares
+
+
+def _over_time(timeline: Timeline) -> Curve:
+    """At the end of each block, the accuracy over the latest few."""
+    ends = np.append(np.arange(0, timeline.rows, timeline.block_rows), timeline.rows).astype(float)
+    hits = np.append(0, np.cumsum(timeline.hits))[: len(ends)]
+    span = max(3, -(-min(_LEAST_SMOOTHED_ROWS, timeline.rows // 5) // timeline.block_rows))
+    earlier = np.maximum(np.arange(1, len(ends)) - span, 0)
+    return ends[1:], (hits[1:] - hits[earlier]) / (ends[1:] - ends[earlier])
