@@ -35,6 +35,10 @@ class Worker:
         self._calls.put((future, function, arguments))
         return future
 
+    async def wait(self) -> None:
+        """Returns once every call so far has been made."""
+        await self.run(lambda: None)
+
     def close(self) -> None:
         """End the thread, after the calls that are waiting."""
         self._calls.put(None)

@@ -44,6 +44,7 @@ class Pipeline:
         self._connections = connections
         self._processor = processor
         self._worker = worker
+        self._saver = Worker("save")
         self._folder = folder
         self._progress = progress
         self._monitor = monitor
@@ -53,6 +54,7 @@ class Pipeline:
         # Held from a step until its outcome is queued, so that a save sees engine and output agree.
         self._turn = asyncio.Lock()
         self._unsaved: dict[str, Delivery] = {}
+        self._stepped = False
         self._ended = asyncio.Event()
 
     @property
@@ -73,6 +75,10 @@ class Pipeline:
             await _run_together(self._work(), self._publisher.run(), until=asyncio.FIRST_COMPLETED)
         finally:
             self._merge.close()
+            # After a failure a call may still be under way, and the folder stays locked until it ends.
+            await self._worker.wait()
+            await self._saver.wait()
+            self._saver.close()
 
     async def _work(self) -> None:
         failure, _ = await _run_together(self._classify(), self._save_periodically())
@@ -82,8 +88,8 @@ class Pipeline:
                 log.warning("%s", warning)
         if self._folder is None and not failure:
             await self._flush()
-        elif self._unsaved:
-            await self._save()
+        elif self._stepped:
+            await self._save(last=True)
         if failure:
             raise failure
 
@@ -103,7 +109,7 @@ class Pipeline:
                 async with self._turn:
                     with self._monitor.busy("classifying"):
                         publication = await self._worker.run(self._step, delivery, role)
-                    self._unsaved[role] = delivery
+                    self._unsaved[role], self._stepped = delivery, True
                     await self._publisher.queue.put(publication)
                 if self._folder is not None:
                     shard.changed()
@@ -134,7 +140,7 @@ class Pipeline:
                 saved_at, work_saved = time.monotonic(), work
                 await self._save()
 
-    async def _save(self) -> None:
+    async def _save(self, last: bool = False) -> None:
         if (folder := self._folder) is None:
             return
         with self._monitor.busy("saving"):
@@ -153,7 +159,11 @@ class Pipeline:
                 number, frozen = await self._worker.run(self._freeze, folder)
             # 2. The engine runs on. The output must reach the disk before the snapshot that counts on it.
             await self._flush()
-            await asyncio.to_thread(lambda: folder.write(number, pack(frozen)))
+            encoded = await self._saver.run(pack, frozen)
+            await self._saver.run(folder.write, number, encoded)
+            # 3. No rerun would make up for damage to a job's last save, so it is kept twice.
+            if last:
+                await self._saver.run(folder.write, folder.next_number(), encoded)
         self._monitor.shard().saved()
         if self._unsaved:
             self._monitor.shard().changed()

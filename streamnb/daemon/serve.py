@@ -52,13 +52,14 @@ class _Service:
     async def run(self) -> None:
         starting = asyncio.create_task(self._start())
         # Until the pipeline runs there is nothing to finish or save, so a signal just ends the start.
-        with on_stop_signal(lambda: self._pipeline.stop() if self._pipeline else starting.cancel()):
-            await asyncio.wait([starting])
-            if starting.cancelled():
-                return
-            starting.result()
-            assert self._pipeline is not None
-            await self._pipeline.run()
+        stopping = on_stop_signal(lambda: self._pipeline.stop() if self._pipeline else starting.cancel())
+        self._stack.enter_context(stopping)
+        await asyncio.wait([starting])
+        if starting.cancelled():
+            return
+        starting.result()
+        assert self._pipeline is not None
+        await self._pipeline.run()
         if not self._pipeline.stopped:
             check_refused_share(self._monitor)
 

@@ -107,12 +107,14 @@ def test_a_stalled_reader_pauses_the_input_and_nothing_is_lost():
 
 
 def test_sigterm_does_not_wait_for_ever_on_a_stalled_reader(tmp_path):
-    with running("run", write_csv(tmp_path / "in.csv", csv_rows(60_000))) as process:
+    with running("run", "--state", tmp_path) as process:
+        send(process, HEADER + b"0.1,0.2,red,low\n")
         read_lines(process.stdout, 1)
+        fill(process, b"".join(csv_rows(5_000)))
         process.terminate()
         assert process.wait(PATIENCE) == 0
-        stalled = b"nothing is reading stdout" in process.stderr.read()
-        assert stalled or process.stdout.read().endswith(b"\n")
+        assert b"nothing is reading stdout" in process.stderr.read()
+        assert saved_counts(tmp_path).rows > process.stdout.read().count(b"\n") > 0
 
 
 def test_a_socket_serves_as_stdin_and_stdout():

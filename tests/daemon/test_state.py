@@ -155,11 +155,11 @@ def cut_in_half(path):
     os.truncate(path, path.stat().st_size // 2)
 
 
-def test_after_a_damaged_snapshot_the_work_is_done_again(tmp_path, source, state, output, caplog):
+def test_a_damaged_last_save_loses_nothing(tmp_path, source, state, output, caplog):
     for stop in ("600", "1500"):
         run_job(source, output=output, state=state, stop=stop)
     cut_in_half(max(state.iterdir()))
-    assert run_job(source, output=output, state=state).records == 1_400
+    assert run_job(source, output=output, state=state).records == 500
     assert "is damaged" in caplog.text
     assert output.read_bytes() == output_of(tmp_path, source)
 
