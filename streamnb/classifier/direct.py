@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from streamnb.classifier.one_row import OneRow
 from streamnb.core.batch import Batch
 from streamnb.core.cells import type_cells
 from streamnb.core.state import Floats2, Ints
 from streamnb.engine.engine import Engine
 from streamnb.engine.labels import NO_LABEL
 from streamnb.engine.learner import Served
-from streamnb.classifier.one_row import OneRow
 from streamnb.engine.steps import Steps
 from streamnb.engine.tally import decide_steps
 
@@ -43,7 +43,7 @@ class Direct:
         if self._row.write(record):
             self._record, self._copy = record, dict(record)
         self._model.process(self._asking.work, 0, 1)
-        return self._answer.tolist()  # type: ignore[return-value]
+        return self._answer.tolist()  # type: ignore[no-any-return]
 
     def predicted_class(self) -> int:
         """For the last `predict_row`; -1 if there are no classes."""

@@ -9,14 +9,14 @@ from typing import Any, Literal, Self
 import numpy as np
 from river import base
 
+from streamnb.classifier.direct import Direct
+from streamnb.classifier.one_row import spell
 from streamnb.core.errors import UsageError
 from streamnb.core.saved import Snapshot
 from streamnb.core.state import Floats2
 from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
-from streamnb.classifier.direct import Direct
 from streamnb.engine.engine import Engine
 from streamnb.engine.labels import NO_LABEL
-from streamnb.classifier.one_row import spell
 from streamnb.models.base import Parameter
 from streamnb.storage.codec import decode_snapshot, encode_snapshot
 
@@ -104,8 +104,10 @@ class Classifier(base.Classifier):
     def learn_one(self, x: dict[Any, Any], y: Any = None) -> None:
         """A label that is None, NaN or blank teaches nothing. `cluster` needs none."""
         slot = self._slots.get(y)
-        if slot is None and (slot := self._slot(y)) == NO_LABEL and self._supervised:
-            return
+        if slot is None:
+            slot = self._slot(y)
+            if slot == NO_LABEL and self._supervised:
+                return
         if self._direct.learn_row(x, slot):
             self._catch_up()
 

@@ -104,7 +104,7 @@ class Engine(Saved):
 
     def expect_columns(self, names: Sequence[str], label: str | None = None) -> None:
         """Check the header of an input that has one, before its rows. `label` is the file's own choice."""
-        self.columns.check_header(names, label, self._asked, fresh=not self.learner.ledger.rows)
+        self.columns.check_header(names, label, self._asked, fresh=not self.learner.ledger.predictions)
         self.learner.model.exclude(self.columns.excluded)
 
     def step(self, batch: Batch, *, serve: bool = True, learn: bool = True) -> Step:
@@ -121,6 +121,10 @@ class Engine(Saved):
             self.columns.watch_labels(batch.names)
         step.warnings = self.take_warnings()
         return step
+
+    def count_refused(self, records: int) -> None:
+        """Records that were refused before they reached the engine count as consumed too."""
+        self.learner.ledger.refused += records
 
     def settle(self) -> None:
         """Finish the model's planning now, on the rows that it has learned."""

@@ -116,7 +116,7 @@ def _add_step(steps: Steps, row: int, slot: int, entry: int, ticket: int) -> Non
 
 @inner
 def _release(join: Join, entry: int) -> bool:
-    """End an entry's wait: learn it if it has a label or there is a default. False if that needs more room."""
+    """End a wait: learn the row if it has a label or there is a default. False if there is no room."""
     pending, ledger, batch = join.pending, join.ledger, join.steps.work.batch
     notes = pending.index.notes
     slot = notes[entry, LABEL] if notes[entry, LABEL] != NO_LABEL else join.default
@@ -186,7 +186,7 @@ def _claim_early_label(ledger: Ledger, key: int, slot: int) -> int:
 
 @inner
 def _copy_row(source: Batch, row: int, batch: Batch, text_end: int) -> int:
-    """Write a row after the last one of `batch`. Returns the new end of its text, or -1 if there is no room."""
+    """Write a row after the last one of `batch`. Returns the new end of its text, or -1 for no room."""
     first, last = np.uint64(source.offsets[row]), np.uint64(source.offsets[row + 1])
     place = np.uint64(batch.offsets[batch.rows])
     if place + last - first > np.uint64(len(batch.column)):
@@ -208,7 +208,7 @@ def _copy_row(source: Batch, row: int, batch: Batch, text_end: int) -> int:
 
 @inner
 def _predict(join: Join, row: int, earlier: int, features: int) -> int:
-    """Serve a row, and keep it if it must wait. `earlier` is pending under its id. Returns `DONE` if it fits."""
+    """Serve a row, and keep it if it must wait. `earlier` waits under its id. `DONE` if it fits."""
     rows, pending, ledger = join.rows, join.pending, join.ledger
     notes, cells = pending.index.notes, rows.batch.offsets[row + 1] - rows.batch.offsets[row]
     text_end = _copy_row(rows.batch, row, join.steps.work.batch, join.text_end)

@@ -108,7 +108,7 @@ class Learner(Saved):
         """Cut the steps where a cluster first has a probability, naming it in between."""
         if not self.model.supervised:
             served = steps.work.serve[start:stop]
-            self.ledger.learned += learn and np.count_nonzero(served)
+            self.ledger.learned += int(served.sum()) if learn else 0
             base, probabilities = start, steps.work.probabilities[start:stop]
             while (known := len(self.classes)) < self.model.classes:
                 shown = (probabilities[:, known : self.model.classes] > 0).any(axis=1) & served
