@@ -19,7 +19,7 @@ from streamnb.telemetry.version import VERSION
 if TYPE_CHECKING:
     from streamnb.cli.settings import Settings
 
-# Each is a module here, with a `<Name>Settings` class and `execute(settings)`. Only the one called is imported.
+# Each is a module here, with a `<Name>Settings` class and `execute(settings)`, imported only when called.
 COMMANDS = {
     "run": "classify and learn from a pipe, a file or a Kafka topic",
     "replay": "do the same over finished data: files, or a topic up to its end",

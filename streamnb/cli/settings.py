@@ -106,9 +106,10 @@ class LearningSettings(Settings):
         """Every setting that `EngineConfig` has a field for. `more` adds to them, or overrides them."""
         from streamnb.engine.config import EngineConfig
 
-        shared = {
+        shared: dict[str, Any] = {
             name: tuple(value) if isinstance(value, list) else value
             for name, value in self
             if name in EngineConfig.__dataclass_fields__
         }
-        return EngineConfig(**shared | {"model": model} | more)
+        shared.update(more, model=model)
+        return EngineConfig(**shared)

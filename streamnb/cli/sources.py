@@ -122,7 +122,7 @@ def _parser(command: str, model: type[Settings]) -> tuple[Parser, dict[str, str]
     parser = Parser(
         prog=f"streamnb {command}",
         description=inspect.getdoc(model),
-        epilog=f"Each option can also be a variable, such as {PREFIX}LOG_FORMAT, or a key in the --config file.",
+        epilog=f"Each option is also a variable, such as {PREFIX}LOG_FORMAT, and a --config key.",
     )
     usage = "%(prog)s [options]"
     groups: dict[str, Any] = {"": parser}

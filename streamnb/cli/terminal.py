@@ -14,7 +14,7 @@ _WRAP_OFF, _WRAP_ON = "\x1b[?7l", "\x1b[?7h"
 
 
 def plain(text: str) -> str:
-    """Spell out control characters, so that text from the data can neither drive a terminal nor break a line."""
+    """Spell out control characters, so that the data can neither drive a terminal nor break a line."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or unicodedata.category(c) == "Zs" else ascii(c)[1:-1] for c in text)
