@@ -98,7 +98,8 @@ def _command_name(arguments: list[str]) -> str:
     return str(parsed.command)
 
 
-def _report(error: BaseException) -> int:
+def _report(raised: BaseException) -> int:
+    error = raised
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, StreamnbError):
@@ -109,7 +110,7 @@ def _report(error: BaseException) -> int:
         message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     else:
         message = f"internal error, {type(error).__name__}: {error}; --log-level debug shows where"
-    log.error("%s", message, exc_info=error)
+    log.error("%s", message, exc_info=raised)
     return error.exit_status if isinstance(error, StreamnbError) else 1
 
 
