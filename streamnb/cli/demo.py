@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from streamnb.cli.listen import Listen, listen_option
 from streamnb.cli.parcels import ROWS_PER_RULE, RULES, parcel_lines, write_paced
-from streamnb.cli.settings import Flag, Name, Seed, Settings, option
+from streamnb.cli.settings import Count, Flag, Name, Seed, Settings, option
 from streamnb.connectors.kafka.address import is_kafka
 from streamnb.connectors.kafka.security import KafkaSecurity
 from streamnb.core.errors import UsageError
@@ -28,7 +28,7 @@ class DemoSettings(Settings):
 
     model: Name | None = option("any model that run takes (default: blend)", Flag("NAME", DEMO))
     rows: int = option("how many rows; 0 goes on for ever", Flag("N", DEMO), ROWS_PER_RULE * len(RULES), ge=0)
-    rate: float = option("rows a second; 0 is as fast as possible", Flag("N", DEMO), 1_500, ge=0)
+    rate: Count = option("rows a second; 0 is as fast as possible", Flag("N", DEMO), 1_500, ge=0)
     seed: Seed = option("the random seed", Flag("N", DEMO), 0)
     emit: Name | None = option(
         "do not classify, but write the rows to - or kafka://HOST:PORT/TOPIC", Flag("DEST", DEMO)
@@ -59,7 +59,7 @@ def execute(settings: DemoSettings) -> int:
 
 
 @contextlib.contextmanager
-def _piped(lines: Iterator[bytes], rate: float) -> Iterator[str]:
+def _piped(lines: Iterator[bytes], rate: Count) -> Iterator[str]:
     """The path of a pipe that a thread fills, so that the demo takes the same road as any other input."""
     read_end, write_end = os.pipe()
 

@@ -55,7 +55,7 @@ def parcel_lines(seed: int) -> Iterator[bytes]:
         yield json.dumps({**parcel._asdict(), "label": "late" if late else "on time"}).encode() + b"\n"
 
 
-def write_paced(lines: Iterator[bytes], rate: float, file: BinaryIO) -> None:
+def write_paced(lines: Iterator[bytes], rate: int, file: BinaryIO) -> None:
     """Write `rate` lines a second, or with 0 as fast as they are read. Time lost waiting is not made up."""
     per_tick = max(1, round(rate * TICK_SECONDS)) if rate else 1_000
     while True:

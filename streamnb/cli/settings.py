@@ -31,6 +31,8 @@ def option(description: str, flag: Flag, default: Any = None, **constraints: Any
 
 def parameter_value(value: Any) -> Any:
     """A model parameter that was given as text, as the number or boolean that it spells, if any."""
+    if not isinstance(value, int | float | str):
+        raise ValueError("should be a number, a boolean or text")
     if isinstance(value, str):
         for parse in (int, float, {"true": True, "false": False}.__getitem__):
             with contextlib.suppress(ValueError, KeyError):

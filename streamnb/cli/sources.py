@@ -3,6 +3,7 @@
 import argparse
 import csv
 import dataclasses
+import datetime
 import inspect
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -98,7 +99,9 @@ def _items(field: FieldInfo, texts: list[str]) -> list[str]:
 
 
 def _entry(key: str, value: Any, origin: str, fields: Fields) -> _Entry:
-    """Where a list is wanted, text is read as the flag would read it."""
+    """Text where a list is wanted, and TOML's own dates, are read as the flag would read them."""
+    if isinstance(value, datetime.date):
+        value = value.isoformat()
     if isinstance(value, str) and key in fields and _is_list(fields[key]):
         value = _items(fields[key], [value])
     return _Entry(key, value, origin)
