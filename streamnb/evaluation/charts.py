@@ -10,7 +10,7 @@ from streamnb.core.state import Floats
 from streamnb.evaluation.friedman import Friedman
 from streamnb.evaluation.markup import Markup, tag
 
-_HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 300, 58, 24, 12, 44
+_HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 300, 70, 24, 12, 44
 WIDE, NARROW = 960, 468
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from streamnb.core.errors import UsageError
 from streamnb.core.state import Floats, Longs, Longs2
 from streamnb.engine.quality import average_precision_and_auc
-from streamnb.evaluation.sheet import Sheet, Timeline
+from streamnb.evaluation.ranking import CERTAIN
+from streamnb.evaluation.sheet import NAT, Sheet, Timeline
 
 Curve = tuple[Floats, Floats]
 
@@ -65,8 +66,8 @@ def scores(sheet: Sheet, ranked: list[int]) -> Scores:
         macro_f1=float(np.mean(2 * hits[occurs] / (actual + claimed)[occurs])),
         auc=auc,
         average_precision=average_precision,
-        log_loss=max(sheet.loss / rows, 0.0),
-        calibration_error=float(np.abs(confidence - right).sum() / answered.sum())
+        log_loss=sheet.loss / NAT / rows,
+        calibration_error=float(np.abs(confidence / CERTAIN - right).sum() / answered.sum())
         if answered.any()
         else None,
     )
@@ -78,7 +79,7 @@ def detail(sheet: Sheet, ranked: list[int]) -> Detail:
         list(sheet.classes.names),
         sheet.confusion,
         _roc(_histograms(sheet, ranked)) if ranked else None,
-        (confidence / answered, right / answered),
+        (confidence / CERTAIN / answered, right / answered),
         _over_time(sheet.timeline),
     )
 

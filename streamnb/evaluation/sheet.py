@@ -13,6 +13,8 @@ from streamnb.evaluation.ranking import CERTAIN, LevelCounts
 
 _CALIBRATION_BINS = 10
 _BLOCKS = 200
+# Totals are whole numbers, so that the cuts between batches leave no trace in them.
+NAT = 10**10
 
 
 class Classes:
@@ -65,9 +67,9 @@ class Sheet:
         self.classes = classes
         # [truth, 1 + guess]
         self.confusion = np.zeros((0, 1), np.int64)
-        self.loss = 0.0
+        self.loss = 0
         self.levels = LevelCounts()
-        # Per bin of confidence: the rows, their summed confidence, and their hits.
+        # Per bin of confidence: the rows, their summed confidence in millionths, and their hits.
         self.calibration = np.zeros((3, _CALIBRATION_BINS))
         self.timeline = Timeline()
 
@@ -92,12 +94,13 @@ class Sheet:
         rows = np.flatnonzero(column[truth] >= 0)
         # No probability counts as less than the least that can be published.
         known = np.maximum(levels[rows, column[truth[rows]]], 1)
-        self.loss += float(len(truth) * np.log(CERTAIN) - np.log(known).sum())
+        known = np.pad(known, (0, len(truth) - len(rows)), constant_values=1)
+        self.loss += int(np.rint(NAT * np.log(CERTAIN / known)).astype(np.int64).sum())
 
         rows = np.flatnonzero(predicted >= 0)
         confidence = levels[rows, predicted[rows]]
         bins = np.minimum(confidence * _CALIBRATION_BINS // CERTAIN, _CALIBRATION_BINS - 1)
-        for totals, weights in zip(self.calibration, (None, confidence / CERTAIN, hits[rows]), strict=True):
+        for totals, weights in zip(self.calibration, (None, confidence, hits[rows]), strict=True):
             totals += np.bincount(bins, weights, _CALIBRATION_BINS)
 
     def merge(self, other: "Sheet") -> None:

@@ -41,9 +41,8 @@ def test_equals_naive_bayes_counted_by_hand(tmp_path):
         np.add.at(counts, (tints[~test], table.truth[~test]), 1)
         joint = (counts.sum(axis=0) + 1) * (counts + 1) / (counts.sum(axis=0) + 3)
         loss -= np.log((joint / joint.sum(axis=1, keepdims=True))[tints[test], table.truth[test]]).sum()
-    assert cross_validate(table, fold_of, EngineConfig(model="nb")).sheet.loss == pytest.approx(
-        loss, rel=1e-4
-    )
+    sheet = cross_validate(table, fold_of, EngineConfig(model="nb")).sheet
+    assert scores(sheet, []).log_loss == pytest.approx(loss / 900, rel=1e-4)
 
 
 def test_no_test_row_is_learned_and_ids_are_no_feature(tmp_path):
