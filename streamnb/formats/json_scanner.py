@@ -28,6 +28,9 @@ _LIMITS = {
     NO_ROOM: f"the record has more than the limit of {CELLS:,} values",
 }
 _OUTLINE = re.compile(rb'"(?:[^"\\\r\n]++|\\.)*+"?|:\s*+\{|[\r\n][ \t]*+\{|[][{}]')
+_OUTLINE_TOKENS = 4 * CELLS
+# As Python objects, JSON can take thirty times its size.
+_DESCRIBED_BYTES = 1 << 20
 _LEAD = re.compile(rb"(?:\xef\xbb\xbf)?[ \t\v\f\r]*+([^{\n]*+)(?=[{\n])")
 
 
@@ -38,8 +41,10 @@ def _spread_end(scan: Scan) -> int:
         # Stray text between objects.
         return lead.end() if lead else 0
     opened = bytearray()
-    for token in _OUTLINE.finditer(scan.window, lead.end(), scan.size):
+    for count, token in enumerate(_OUTLINE.finditer(scan.window, lead.end(), scan.size)):
         mark = token[0]
+        if count == _OUTLINE_TOKENS:
+            return token.start()
         if mark[:1] in b"\r\n" and token.end() > scan.stop and (len(mark) == 2 or opened.endswith(b"{")):
             # An object cannot open here, so the record was cut short and this is the next.
             return token.start()
@@ -53,6 +58,8 @@ def _spread_end(scan: Scan) -> int:
 
 
 def _describe(record: bytes) -> tuple[str, str]:
+    if len(record) > _DESCRIBED_BYTES:
+        return "syntax", "the record is not a valid JSON object"
     try:
         json.loads(record.decode("utf-8-sig", "replace"), parse_int=str)
     except json.JSONDecodeError as error:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from streamnb.core.errors import StreamnbError
-from streamnb.core.limits import RECORD_BYTES, TITLE_LINES
+from streamnb.core.limits import COLUMNS, RECORD_BYTES, TITLE_LINES
 from streamnb.formats.arff_scanner import ArffScanner, read_attributes
 from streamnb.formats.compression import GZIP_MARK, ZSTD_MARKS
 from streamnb.formats.csv_scanner import CsvScanner
@@ -15,6 +15,7 @@ from streamnb.formats.parsed import Hints
 from streamnb.formats.scan import CR, LF, NOT_UTF8, Scanner
 
 _BLANK = re.compile(rb"(?:\s++|\xef\xbb\xbf)*+")
+_BLANK_OR_COMMENT = re.compile(rb"(?:\s++|\xef\xbb\xbf|%[^\r\n]*+)*+")
 _LINE = re.compile(rb"[^\r\n]*+")
 # A quoted name may hold line breaks. A quote that is still open at the end of the data takes all of it.
 _CSV_LINE = re.compile(rb'(?:(?<![^,;|\s\xbf])"(?:[^"]|""){0,1024}+(?:"|\Z)|[^"\r\n]++|")*+')
@@ -48,10 +49,10 @@ class _Head:
     def __init__(self, data: bytes, ended: bool) -> None:
         self.data, self.ended = data + b"\n" if ended else data, ended
 
-    def lines(self, pattern: re.Pattern[bytes], at: int = 0) -> Iterator[_Line]:
+    def lines(self, pattern: re.Pattern[bytes], at: int = 0, blank: re.Pattern[bytes] = _BLANK) -> Iterator[_Line]:
         """Those that are not blank. Leading tabs are cells, so only whole blank lines are passed over."""
         data = self.data
-        while (filled := _match(_BLANK, data, at)) < len(data):
+        while (filled := _match(blank, data, at)) < len(data):
             start = max(at, data.rfind(LF, at, filled) + 1, data.rfind(CR, at, filled) + 1)
             stop = _match(pattern, data, start)
             if stop == len(data) and self.ended:
@@ -85,13 +86,14 @@ def _match(pattern: re.Pattern[bytes], data: bytes, at: int) -> int:
 
 
 def _open_arff(head: _Head) -> Opening | None:
-    lines = (line for line in head.lines(_LINE) if not line.text.lstrip().startswith(b"%"))
+    lines = head.lines(_LINE, blank=_BLANK_OR_COMMENT)
     first = next(lines, None)
     if first is None or not re.match(rb"\s*@relation\b", first.text, re.IGNORECASE):
         return None
     declarations: list[_Line] = []
     for line in lines:
-        if line.text.lstrip()[:5].lower() == b"@data":
+        # Past the limit on columns, reading the attributes gives the error.
+        if line.text.lstrip()[:5].lower() == b"@data" or len(declarations) > COLUMNS:
             attributes = read_attributes([head.decode(declared).strip() for declared in declarations])
             return head.opening(ArffScanner(attributes), line, [])
         declarations.append(line)

@@ -3,6 +3,7 @@
 import gzip
 import json
 import tracemalloc
+from pathlib import Path
 
 import pytest
 import zstandard
@@ -55,6 +56,12 @@ def test_an_open_quote_holds_up_a_pipe_for_the_stated_lines_only():
     assert (len(result.rows), result.refused) == (limits.QUOTED_LINES - 1, [(2, "quote")])
 
 
+def test_an_endless_arff_header_is_refused_at_the_limit():
+    header = b"@relation r\n" + b"@attribute a real\n" * (limits.COLUMNS + 2)
+    with pytest.raises(StreamnbError, match="10,000 columns"):
+        list(Reader(HINTS).feed(header))
+
+
 def test_title_lines():
     assert read("A title\n" * limits.TITLE_LINES + "x,y\n1,a\n").rows == [{"x": "1", "y": "a"}]
 
@@ -84,3 +91,11 @@ def test_a_record_that_inflates_without_end_costs_bounded_memory(tmp_path, opene
     assert sum(rows for rows, _ in found) == 1
     assert [(reject.line, reject.reason) for _, rejects in found for reject in rejects] == [(2, "limit")]
     assert peak < 10 * limits.RECORD_BYTES
+
+
+def test_the_manual_states_every_limit():
+    table = (Path(__file__).parents[2] / "docs/input-output.md").read_text("utf-8").partition("## Limits")[2]
+    stated = " ".join(row.split("|")[2] for row in table.strip().splitlines())
+    for name, value in vars(limits).items():
+        if name.isupper():
+            assert (f" {value:,} " if value % (1 << 20) else f" {value >> 20} MiB") in stated, name
