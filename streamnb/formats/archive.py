@@ -18,6 +18,20 @@ if TYPE_CHECKING:
     from streamnb.formats.parquet import ParquetFile
 
 
+def _read_text(reader: Reader, chunks: Iterator[bytes]) -> Iterator[Parsed]:
+    while True:
+        try:
+            chunk = next(chunks, None)
+        except StreamnbError:
+            # The whole records before the damage are still good.
+            yield from reader.feed(b"")
+            raise
+        if chunk is None:
+            break
+        yield from reader.feed(chunk, more_at_hand=True)
+    yield from reader.finish()
+
+
 class Archive:
     """A context manager that yields a file's records once, in bounded memory.
 
@@ -76,11 +90,10 @@ class Archive:
         return path
 
     def _read(self, reader: Reader, chunks: Iterator[bytes]) -> Iterator[Parsed]:
-        for chunk in chain(chunks, [None]):
+        reader.batch_rows = self.batch_rows
+        for parsed in _read_text(reader, chunks):
+            yield parsed
             reader.batch_rows = self.batch_rows
-            for parsed in reader.finish() if chunk is None else reader.feed(chunk):
-                yield parsed
-                reader.batch_rows = self.batch_rows
 
     @contextlib.contextmanager
     def _named_errors(self) -> Iterator[None]:

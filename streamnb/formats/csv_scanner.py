@@ -82,13 +82,17 @@ class CsvScanner(Scanner):
                 return self.unfinished(scan)
             if scan.stop > scan.valid:
                 return Fault(scan.stop, *BAD_ENCODING)
-            if heading := self._next_header(scan):
+            heading = self._next_header(scan)
+            if heading and heading.names == self._header and ord(heading.delimiter) == self._table.delimiter:
+                scan.skip_to(scan.stop)
+                continue
+            if heading:
                 # A batch has one set of columns and one dialect.
                 if not batch.rows:
                     self._change_header(scan, heading)
                 return None
             if status != LIKE_HEADER:
-                message = f"the row has {self._table.cells:,} cells, but the header has {len(self._header):,}"
+                message = f"the header has {len(self._header):,} cells, but this row has {self._table.cells:,}"
                 return Fault(scan.stop, "ragged", message)
             self._table.vetted = scan.line
         return None

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from streamnb.core.errors import UsageError
 from streamnb.core.state import Longs
 
 _EXACT_INTEGERS = 1 << 53
@@ -87,8 +88,9 @@ def from_pandas(column: Any) -> pl.Series:
     values = distinct.tolist()
     if values and isinstance(values[0], tuple | frozenset):
         return _nested(column)
+    texts = (str(value).encode(errors="replace").decode() for value in values)
     # A missing cell has the code -1, and so takes the last text.
-    return pl.Series([*map(str, values), None], dtype=pl.String).gather(codes)
+    return pl.Series([*texts, None], dtype=pl.String).gather(codes)
 
 
 def _nested(column: Any) -> pl.Series:
@@ -97,6 +99,10 @@ def _nested(column: Any) -> pl.Series:
         None if missing else list(cell) if isinstance(cell, collections) else cell
         for cell, missing in zip(column.tolist(), column.isna().tolist(), strict=True)
     ]
-    return pl.DataFrame(
-        [{"cell": cell} for cell in cells], infer_schema_length=None, strict=False
-    ).to_series()
+    if any(isinstance(cell, list) for cell in cells):
+        cells = [cell if cell is None or isinstance(cell, list) else [cell] for cell in cells]
+    try:
+        frame = pl.DataFrame([{"cell": cell} for cell in cells], infer_schema_length=None, strict=False)
+    except (pl.exceptions.PolarsError, TypeError):
+        raise UsageError(f"the cells of column {column.name!r} nest in different ways") from None
+    return frame.to_series()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from streamnb.core.batch import Batch
 from streamnb.core.limits import RECORD_BYTES
@@ -43,8 +44,8 @@ class MessageReader:
     def read(
         self,
         values: Sequence[bytes | None],
-        offsets: Sequence[int],
-        times: Sequence[float] | None = None,
+        offsets: ArrayLike,
+        times: ArrayLike | None = None,
         id_prefix: str = "",
     ) -> Iterator[Parsed]:
         """Messages of one partition, in bounded batches. `times` are in seconds.
@@ -65,7 +66,7 @@ class _Messages:
     """Turns the line numbers of values that were read as lines back into offsets."""
 
     def __init__(
-        self, values: list[bytes], offsets: Sequence[int], times: Sequence[float] | None, id_prefix: str
+        self, values: list[bytes], offsets: ArrayLike, times: ArrayLike | None, id_prefix: str
     ) -> None:
         self.values = values
         self._offsets = np.asarray(offsets, np.int64)

@@ -49,7 +49,9 @@ class _Head:
     def __init__(self, data: bytes, ended: bool) -> None:
         self.data, self.ended = data + b"\n" if ended else data, ended
 
-    def lines(self, pattern: re.Pattern[bytes], at: int = 0, blank: re.Pattern[bytes] = _BLANK) -> Iterator[_Line]:
+    def lines(
+        self, pattern: re.Pattern[bytes], at: int = 0, blank: re.Pattern[bytes] = _BLANK
+    ) -> Iterator[_Line]:
         """Those that are not blank. Leading tabs are cells, so only whole blank lines are passed over."""
         data = self.data
         while (filled := _match(blank, data, at)) < len(data):

@@ -13,7 +13,7 @@ from streamnb.formats.parsed import Bookmark, Hints, Parsed
 from streamnb.formats.records import row_objects
 
 # Slices grow to this size, so that a file of long texts is not read a million rows at once.
-_SLICE_BYTES = 16 << 20
+_SLICE_BYTES = 8 << 20
 _FIRST_SLICE_ROWS = 1_024
 
 

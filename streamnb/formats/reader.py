@@ -39,13 +39,16 @@ class Reader:
             )
             self._newline, self._discarding = bookmark["newline"], bookmark["discarding"]
 
-    def feed(self, data: bytes) -> Iterator[Parsed]:
-        """The records that `data` completes, in bounded batches. Exhaust it before the next call."""
+    def feed(self, data: bytes, more_at_hand: bool = False) -> Iterator[Parsed]:
+        """The records that `data` completes, in bounded batches. Exhaust it before the next call.
+
+        With `more_at_hand`, the last few wait for the next call, rather than make a small batch.
+        """
         waiting = len(self._pending)
         self._pending += data
         if data and waiting > WINDOW_BYTES and not self._may_end_record(data):
             return iter(())
-        return self._drain(ended=False)
+        return self._drain(ended=False, kept=WINDOW_BYTES if more_at_hand else 0)
 
     def finish(self) -> Iterator[Parsed]:
         """What is left once the input has ended."""
@@ -64,10 +67,10 @@ class Reader:
         closers = self.scanner.closers if self.scanner else b"\r\n}"
         return len(self._pending) > RECORD_BYTES or any(byte in data for byte in closers)
 
-    def _drain(self, ended: bool) -> Iterator[Parsed]:
+    def _drain(self, ended: bool, kept: int = 0) -> Iterator[Parsed]:
         if not (scanner := self.scanner or self._open(ended)):
             return
-        while self._pending or self._fresh:
+        while len(self._pending) > kept or self._fresh:
             if self._discarding:
                 end = self._pending.find(self._newline) + 1
                 self._discarding, self._line = not end, self._line + bool(end)

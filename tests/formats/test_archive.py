@@ -70,6 +70,15 @@ def test_a_cut_off_archive_is_an_error_that_names_it(tmp_path, form, compression
         read_archive(path)
 
 
+def test_the_records_before_the_damage_are_read(tmp_path):
+    path = tmp_path / "cut"
+    path.write_bytes(gzip.compress(table_bytes("csv"))[:-8])
+    found = []
+    with Archive(path, HINTS) as archive, pytest.raises(StreamnbError, match="cut off"):
+        found.extend(archive)
+    assert gather(found).rows == ROWS
+
+
 def test_a_wrong_checksum_is_an_error(tmp_path):
     path = tmp_path / "damaged"
     path.write_bytes(gzip.compress(b"x,y\n1,a\n")[:-8] + b"12345678")
@@ -211,6 +220,13 @@ def test_pandas_columns_keep_their_meaning():
         | {"when": "2024-01-02 02:00:00.000000+00:00", "tags": ["a", "b"], "at.town": "Bern"},
         {"kind": "b", "mixed": "x", "at.zip": "3"},
     ]
+
+
+def test_untidy_pandas_cells():
+    frame = pd.DataFrame({"tags": [[1, "a"], "b"], "text": ["\ud83d", ""]})
+    assert frame_rows(frame) == [{"tags": ["1", "a"], "text": "?"}, {"tags": ["b"]}]
+    with pytest.raises(UsageError, match="'at' nest in different ways"):
+        frame_rows(pd.DataFrame({"at": [{"town": "Bern"}, "Thun"]}))
 
 
 @pytest.mark.parametrize("library", [pl, pd])

@@ -108,7 +108,7 @@ def test_ragged_rows_are_refused_by_line_and_the_rest_go_on():
     assert result.positions == [0, 4]
     assert result.refused == [(3, "ragged"), (5, "ragged"), (6, "ragged")]
     assert result.rejects[1].record == b"yes,a,b"
-    assert result.rejects[1].message == "the row has 3 cells, but the header has 2"
+    assert result.rejects[1].message == "the header has 2 cells, but this row has 3"
 
 
 @pytest.mark.parametrize("header", ["x,y", "x,z", "x;z", "text", "y"])
