@@ -92,7 +92,9 @@ class CsvScanner(Scanner):
                     self._change_header(scan, heading)
                 return None
             if status != LIKE_HEADER:
-                message = f"the header has {len(self._header):,} cells, but this row has {self._table.cells:,}"
+                message = (
+                    f"the header has {len(self._header):,} cells, but this row has {self._table.cells:,}"
+                )
                 return Fault(scan.stop, "ragged", message)
             self._table.vetted = scan.line
         return None
