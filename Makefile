@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+# Tests and benchmarks call `streamnb` as a user does.
+export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: help demo test lint soak bench broker
 

@@ -27,7 +27,9 @@ class DemoSettings(Settings):
     """
 
     model: Name | None = option("any model that run takes (default: blend)", Flag("NAME", DEMO))
-    rows: int = option("how many rows; 0 goes on for ever", Flag("N", DEMO), ROWS_PER_RULE * len(RULES), ge=0)
+    rows: Count = option(
+        "how many rows; 0 goes on for ever", Flag("N", DEMO), ROWS_PER_RULE * len(RULES), ge=0
+    )
     rate: Count = option("rows a second; 0 is as fast as possible", Flag("N", DEMO), 1_500, ge=0)
     seed: Seed = option("the random seed", Flag("N", DEMO), 0)
     emit: Name | None = option(
@@ -59,7 +61,7 @@ def execute(settings: DemoSettings) -> int:
 
 
 @contextlib.contextmanager
-def _piped(lines: Iterator[bytes], rate: Count) -> Iterator[str]:
+def _piped(lines: Iterator[bytes], rate: int) -> Iterator[str]:
     """The path of a pipe that a thread fills, so that the demo takes the same road as any other input."""
     read_end, write_end = os.pipe()
 

@@ -9,10 +9,10 @@ import signal
 import sys
 from collections.abc import Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from streamnb.cli.logs import configure_logging
-from streamnb.cli.parser import Parser
+from streamnb.cli.parser import Parser, suggestion
 from streamnb.core.errors import StreamnbError
 from streamnb.telemetry.version import VERSION
 
@@ -60,7 +60,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: list[str]) -> int:
-    name = _command_name(arguments[:1])
+    name = arguments[0] if arguments else ""
+    if name not in COMMANDS:
+        _explain_commands(name)
     if name in _DAEMONS:
         # Until the job takes the signal over, there is nothing to save, and stopping is no failure.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -82,20 +84,23 @@ def _module(name: str) -> ModuleType:
     return importlib.import_module(f"streamnb.cli.{name}")
 
 
-def _command_name(arguments: list[str]) -> str:
+def _explain_commands(word: str) -> NoReturn:
+    """Answer a call whose first word is no command."""
     parser = Parser(
         prog="streamnb",
         description="A streaming classifier: predicts each record, then learns from its label.",
         epilog=EXAMPLES,
     )
     parser.add_argument("-V", "--version", action="version", version=f"streamnb {VERSION}")
-    commands = parser.add_subparsers(dest="command", title="commands", metavar="COMMAND")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)
-    parsed, _ = parser.parse_known_args(arguments)
-    if parsed.command is None:
-        parser.error(f"name a command first: {', '.join(COMMANDS)}; `streamnb --help` tells more")
-    return str(parsed.command)
+    if word[:1] in ("", "-"):
+        parser.parse_known_args([word] if word else [])  # exits if it is --help or --version
+        problem = "name a command first"
+    else:
+        problem = f"unknown command {word}{suggestion(word, COMMANDS)}"
+    parser.error(f"{problem}; `streamnb --help` describes {', '.join(COMMANDS)}")
 
 
 def _report(raised: BaseException) -> int:

@@ -26,5 +26,5 @@ def suggestion(wrong: str, choices: Collection[str]) -> str:
     import difflib
 
     longer = [choice for choice in choices if choice.startswith(wrong)]
-    close = longer or difflib.get_close_matches(wrong, choices, n=1, cutoff=0.75)
+    close = longer or difflib.get_close_matches(wrong, choices, n=1, cutoff=0.65)
     return f" (did you mean {close[0]}?)" if close else ""

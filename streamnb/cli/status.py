@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 
-from streamnb.cli.summary import accuracy_text, ranking_text
+from streamnb.cli.summary import accuracy_text, ranking_text, shard_prefix
 from streamnb.cli.terminal import counted, progress_bar, status_line
 from streamnb.daemon.job import Job
 from streamnb.telemetry.monitor import Monitor
@@ -60,7 +60,7 @@ def _flow(monitor: Monitor, rate: float) -> str:
 
 def _quality(job: Job, monitor: Monitor) -> Iterator[str]:
     for number, shard in sorted(monitor.shards.items())[:SHOWN_SHARDS]:
-        named = f"shard {number}: " if job.shards > 1 else ""
+        named = shard_prefix(job, number)
         scores = shard.stats.scores
         if scores.lopsided and scores.ranking:
             yield named + ranking_text(scores.ranking)

@@ -32,9 +32,12 @@ def log_summary(job: Job, monitor: Monitor) -> None:
     text, fields = _flow(monitor, feeding=job.feed is not None)
     log.info("%s", text, extra={"fields": fields})
     for number, shard in sorted(monitor.shards.items()):
-        named = f"shard {number}: " if job.shards > 1 else ""
         for text, fields in _shard_lines(shard, job.engine.positive is not None):
-            log.info("%s%s", named, text, extra={"fields": {"shard": number, **fields}})
+            log.info("%s%s", shard_prefix(job, number), text, extra={"fields": {"shard": number, **fields}})
+
+
+def shard_prefix(job: Job, number: int) -> str:
+    return f"shard {number}: " if job.uses_kafka and job.shards > 1 else ""
 
 
 def _flow(monitor: Monitor, feeding: bool) -> Line:

@@ -107,6 +107,7 @@ def test_one_file_serves_every_command(load):
     toml = 'source = "rows.csv"\ndelay = 3\nfrom = 10\nstate = "model"'
     assert load(toml=toml).source == "rows.csv"
     assert load("a.csv", command="replay", toml=toml).start == "10"
+    assert load("a.csv", command="replay", toml="to = 2024-05-01").stop == "2024-05-01"
     assert not hasattr(load(command="demo", toml=toml), "state")
 
 
@@ -142,6 +143,7 @@ def test_variables_that_kubernetes_injects_are_passed_over(load):
         ([], {"toml": "windw = 3"}, r"unknown setting windw in .*s.toml \(did you mean window\?\).* label,"),
         ([], {"toml": "[kafka]\nuser = 'me'"}, "the choices are kafka.sasl_mechanism, kafka.sasl_password"),
         ([], {"toml": "[kafka]\nsasl_username = 'me'"}, "^SASL needs both"),
+        ([], {"toml": "[parameters]\nbins = [1]"}, "parameters.bins in .* should be a number"),
         ([], {"toml": "window = true"}, "window in .*s.toml should be"),
         ([], {"toml": "window = "}, "not valid TOML.*line 1|end of document"),
         ([], {"toml": "label = 'é'".encode("utf-16")}, "not UTF-8"),
