@@ -11,9 +11,9 @@ from streamnb.connectors.delivery import Delivery
 from streamnb.connectors.worker import set_within
 
 # Finished labels are read ahead before each block of so many input records.
-BLOCK = 4_096
-# An input that has kept the engine waiting so long has no backlog, and live labels stop waiting for it.
-QUIET_SECONDS = 1.0
+BLOCK = 8_192
+# Live labels stop waiting once the input has left the engine idle for so long, and has claimed none of them.
+QUIET_SECONDS = 10.0
 _READ_AHEAD = 2
 
 
@@ -98,12 +98,13 @@ class Merge:
         rows, labels = self._rows, self._labels
         while labels is not None and not (labels.ended or rows.ended):
             if labels.source.live:
-                room = label_room() or (BLOCK if self._quiet_seconds >= QUIET_SECONDS else 0)
+                if (room := label_room()) or len(rows.waiting) >= _READ_AHEAD:
+                    self._quiet_seconds = 0.0
+                elif self._quiet_seconds >= QUIET_SECONDS:
+                    room = BLOCK
                 if labels.waiting and room:
                     yield labels.take(min(room, step_rows())), True
                 if rows.waiting:
-                    if len(rows.waiting) >= _READ_AHEAD:
-                        self._quiet_seconds = 0.0
                     yield rows.take(step_rows()), False
                 elif not ((labels.waiting and room) or rows.ended or labels.ended):
                     await (self._wait_quietly() if labels.waiting and rows.source.live else self._wait())
@@ -134,7 +135,7 @@ class Merge:
     async def _wait_quietly(self) -> None:
         started = time.monotonic()
         self._arrival.clear()
-        await set_within(self._arrival, QUIET_SECONDS)
+        await set_within(self._arrival, QUIET_SECONDS - self._quiet_seconds)
         self._quiet_seconds += time.monotonic() - started
 
 

@@ -52,6 +52,7 @@ class Processor:
             self.engine.expect_columns(parsed.columns, parsed.default_label)
             self._columns = parsed.columns
         step = self.engine.step_labels(batch) if labels else self.engine.step(batch)
+        self.engine.count_refused(len(parsed.rejects))
         rejects = parsed.rejects + [parsed.reject(*refusal) for refusal in step.refused]
         outcome = Outcome(
             step,

@@ -55,6 +55,7 @@ class Journalled(NamedTuple):
     role: str
     position: Position
     reject_lines: bytes
+    unreadable: int  # how many records the reader refused
 
 
 def to_entry(delivery: Delivery, role: str, reject_lines: bytes) -> Entry:
@@ -63,6 +64,7 @@ def to_entry(delivery: Delivery, role: str, reject_lines: bytes) -> Entry:
         "role": role,
         "position": delivery.resume(None),
         "rejects": reject_lines.decode(),
+        "unreadable": len(parsed.rejects),
     }
     if delivery.raw is None:
         notes.update(columns=parsed.columns, label=parsed.default_label, names=list(batch.names.items()))
@@ -86,4 +88,6 @@ def from_entry(entry: Entry, hints: Hints) -> Journalled:
         batch.names, columns, label = dict(notes["names"]), notes["columns"], notes["label"]
     # The entry holds its rejects ready-made, so no record has to be found again.
     parsed = Parsed(batch, lambda _: (0, b""), columns=columns, default_label=label)
-    return Journalled(parsed, notes["role"], notes["position"], notes["rejects"].encode())
+    return Journalled(
+        parsed, notes["role"], notes["position"], notes["rejects"].encode(), notes["unreadable"]
+    )

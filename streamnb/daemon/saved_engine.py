@@ -52,6 +52,7 @@ class Recovery:
             step = from_entry(entry, hints)
             self.progress.move(step.role, step.position)
             self.progress.blank = False
+            self._engine.count_refused(step.unreadable)
             yield processor.process(step.parsed, labels=step.role == LABELS), step.reject_lines
 
     def snapshot(self) -> Snapshot:

@@ -1,13 +1,16 @@
 """Runs a job: restores its state, connects it, and keeps it going to its end."""
 
 import asyncio
+import atexit
 import contextlib
 import logging
+import os
 from dataclasses import asdict
 
 from streamnb.connectors.base import Lines
 from streamnb.connectors.kafka.address import is_kafka
 from streamnb.connectors.worker import Worker
+from streamnb.core.errors import UsageError
 from streamnb.daemon.job import Job
 from streamnb.daemon.pipeline import Pipeline
 from streamnb.daemon.processor import Processor
@@ -56,6 +59,8 @@ class _Service:
         self._stack.enter_context(stopping)
         await asyncio.wait([starting])
         if starting.cancelled():
+            # The engine's thread may be compiling, and would crash if the interpreter shut down round it.
+            atexit.register(os._exit, 0)
             return
         starting.result()
         assert self._pipeline is not None
@@ -69,6 +74,10 @@ class _Service:
         with contextlib.nullcontext() if folder is None else last_save(folder.path) as save:
             recovery = None if save is None else Recovery(save)
             if folder is not None:
+                if save is None and not job.engine.learn:
+                    raise UsageError(
+                        f"--no-learn needs a trained model, and there is no state in {folder.path}"
+                    )
                 folder.last_good = 0 if save is None else save.number
             engine = await worker.run(self._restore, recovery)
             connections = connect(job, engine.config, self._monitor)

@@ -99,10 +99,10 @@ def test_kills_while_two_files_merge(tmp_path):
 
 
 def test_a_kill_loses_no_row_of_stdin_that_was_answered(tmp_path):
-    lines, state = csv_rows(3_000), tmp_path / "state"
+    lines, state = csv_rows(3_000, bad_every=1_500), tmp_path / "state"
     with running("run", "--state", state) as process:
         process.stdin.write(HEADER + b"".join(lines[:1_999]) + lines[1_999][:5])
-        read_lines(process.stdout, 1_999)
+        read_lines(process.stdout, 1_998)
         process.stdin.write(lines[1_999][5:])
         read_lines(process.stdout, 1)
         second = run_command("run", "--state", state)
@@ -114,7 +114,7 @@ def test_a_kill_loses_no_row_of_stdin_that_was_answered(tmp_path):
 
     rest = run_command("run", "--state", state, stdin=HEADER + b"".join(lines[2_000:]))
     assert (
-        answers(rest.stdout) == answers(output_of(tmp_path, write_csv(tmp_path / "all.csv", lines)))[2_000:]
+        answers(rest.stdout) == answers(output_of(tmp_path, write_csv(tmp_path / "all.csv", lines)))[1_999:]
     )
 
 

@@ -5,6 +5,7 @@ import os
 import threading
 
 from streamnb.core import limits
+from streamnb.daemon import merge
 from tests.daemon.jobs import (
     HEADER,
     PATIENCE,
@@ -40,6 +41,23 @@ def test_labels_on_a_pipe_wait_for_a_backlog_and_none_is_lost(tmp_path):
     writer.start()
     counts = run_job(rows, labels=pipe).shard().stats.counts
     assert (counts.learned, counts.unmatched_labels, counts.pending) == (len(labels), 0, 0)
+
+
+def test_live_labels_are_not_held_up_for_ever_by_labels_whose_rows_never_come(tmp_path, monkeypatch):
+    monkeypatch.setattr(merge, "QUIET_SECONDS", 0.1)
+    os.mkfifo(rows := tmp_path / "rows")
+    os.mkfifo(labels := tmp_path / "labels")
+    # More than the engine and the queues can hold.
+    orphans = [b"o%040d,x\n" % number for number in range(2 * limits.EARLY_LABELS)]
+
+    def write():
+        # The input stays open and silent until the last label has been taken.
+        with rows.open("wb", buffering=0) as pipe:
+            pipe.write(b"id,a\nr,1\n")
+            write_csv(labels, [*orphans, b"r,x\n"], b"id,y\n")
+
+    threading.Thread(target=write, daemon=True).start()
+    assert run_job(rows, labels=labels).shard().stats.counts.learned == 1
 
 
 def test_tomorrows_labels_join_the_rows_that_wait_in_the_state(tmp_path):

@@ -73,6 +73,14 @@ def test_a_signal_saves_and_never_learns_from_half_a_record(tmp_path, number):
     assert saved_counts(tmp_path).rows == 50
 
 
+def test_a_signal_does_not_wait_for_the_compiler(tmp_path):
+    with running("run", env={"NUMBA_CACHE_DIR": str(tmp_path)}) as process:
+        assert b"compiling" in read_lines(process.stderr, 1)
+        process.terminate()
+        assert process.wait(PATIENCE) == 0
+        assert b"Traceback" not in process.stderr.read()
+
+
 def test_a_closed_stdout_ends_it_quietly_and_a_rerun_misses_nothing(tmp_path):
     source, state = write_csv(tmp_path / "in.csv", csv_rows(60_000)), tmp_path / "state"
     with running("run", source, "--state", state) as process:

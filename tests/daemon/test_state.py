@@ -127,6 +127,11 @@ def test_a_frozen_model_scores_the_file_that_it_learned_from(source, state, outp
     assert saved_counts(state).learned == learned
 
 
+def test_a_frozen_model_needs_a_state_to_load(source, state):
+    with pytest.raises(UsageError, match="needs a trained model"):
+        run_job(source, state=state, engine={"learn": False})
+
+
 def test_a_file_that_was_only_scored_can_still_be_learned(tmp_path, source, state, output):
     run_job(write_csv(tmp_path / "first.csv", csv_rows(50, seed=2)), state=state)
     run_job(source, output=output, state=state, engine={"learn": False})
