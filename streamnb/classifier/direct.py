@@ -24,7 +24,7 @@ class Direct:
 
     def __init__(self, engine: Engine) -> None:
         self._learner, self._model = engine.learner, engine.learner.model
-        self._notes = engine.waiting.join.pending.index.notes
+        self._notes = engine.joiner.join.pending.index.notes
         self._row = OneRow()
         self._uncounted: list[int] = []
         # The record that `_row` holds, and a copy to tell whether it was changed since.

@@ -7,7 +7,7 @@ CLASSES = 1_024
 # Further values of a column teach through hashed keys. One more code stands for a missing cell.
 VALUES_PER_COLUMN = 255
 KEYS_PER_ROW = 4_096
-PENDING_ROWS = 500_000
+PENDING_ROWS = 400_000
 PENDING_BYTES = 32 << 20
 EARLY_LABELS = 500_000
 # A repeated or expired label is recognised as such until so many further rows have stopped waiting.

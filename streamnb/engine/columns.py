@@ -41,6 +41,7 @@ class Columns(State):
         self._config, self._supervised = config, supervised
         self._warnings: list[str] = []
         self._first_names: list[str] = []
+        self._rivals: set[int] = set()  # the other usual names, if the label was guessed
         self._told_vanished = self._told_unusable = False
         if config.id is None or config.id.lower() != NO_COLUMN:
             self.id = column_key(config.id or "id")
@@ -64,6 +65,7 @@ class Columns(State):
         if len(found) > 1:
             raise UsageError(f"the label could be any of {_listing(found)}: name it with --label")
         if found:
+            self._rivals = set(self.candidates.tolist()) - {column_key(found[0])}
             self._choose(found[0])
             if not self._supervised:
                 self._warnings.append(
@@ -90,6 +92,13 @@ class Columns(State):
 
     def watch(self, names: dict[int, str]) -> None:
         """Call after each batch."""
+        if not names.keys().isdisjoint(self._rivals):
+            rivals = _listing(name for key, name in names.items() if key in self._rivals)
+            self._rivals = set()
+            self._warnings.append(
+                f"{self.label_name!r} came first and is the label, so {rivals} is a feature:"
+                " if that is wrong, start again with --label"
+            )
         if not self.label_seen:
             self._first_names = self._first_names or list(names.values())
         if self.gap < 200 or not self._needs_label() or self._config.label_source:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.core import limits
 from streamnb.core.batch import Batch
 from streamnb.core.cells import type_cells
 from streamnb.core.errors import StreamnbError, UsageError
@@ -15,7 +14,7 @@ from streamnb.engine.advice import Advice
 from streamnb.engine.columns import Columns
 from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
 from streamnb.engine.describe import description
-from streamnb.engine.join import thin_sample
+from streamnb.engine.joiner import Joiner
 from streamnb.engine.labels import NO_LABEL, LabelError
 from streamnb.engine.learner import Learner, Served
 from streamnb.engine.quality import ScoreSheet
@@ -24,7 +23,7 @@ from streamnb.engine.resume import resumed_config, saved_settings
 from streamnb.engine.rows import LABEL_CANDIDATE, SEVERAL_LABELS, Rows, read_rows
 from streamnb.engine.stats import Counts, EngineStats
 from streamnb.engine.steps import Steps, plan_inline
-from streamnb.engine.waiting import Waiting
+from streamnb.engine.waits import thin_sample
 from streamnb.engine.warm_up import sample_batch
 
 _SETTINGS = "settings"
@@ -44,7 +43,7 @@ class Engine(Saved):
         self.learner = Learner(config)
         self.columns = Columns(config, self.learner.model.supervised)
         self._rows = Rows(self.columns, self.learner.book, self.learner.model.supervised)
-        self.waiting = Waiting(config, self._rows, self.learner.ledger)
+        self.joiner = Joiner(config, self._rows, self.learner.ledger)
         self._advice = Advice(config, self.learner)
         self._inline = Steps(Batch(0, 0), 0, config.explain)
         self.learner.model.exclude(self.columns.excluded)
@@ -62,7 +61,7 @@ class Engine(Saved):
         engine.learner.book.reindex()
         engine.learner.refresh()
         engine.learner.model.exclude(engine.columns.excluded)
-        engine.waiting.resume()
+        engine.joiner.resume()
         engine._take_default_label()
         return engine
 
@@ -73,12 +72,12 @@ class Engine(Saved):
     @property
     def label_room(self) -> int:
         """How many more labels `step_labels` can take without giving up an early one."""
-        return max(limits.EARLY_LABELS - self.learner.ledger.early_waiting, 0)
+        return max(self.learner.ledger.most_early - self.learner.ledger.early_waiting, 0)
 
     def warm_up(self) -> None:
         """Compile or load the kernels that this model and these options need."""
         config = self.config
-        late = self.waiting.active or config.label_source or config.label_wait is not None
+        late = self.joiner.active or config.label_source or config.label_wait is not None
         trial = dataclasses.replace(
             config,
             label="label",
@@ -90,7 +89,7 @@ class Engine(Saved):
             learn=True,
             delay=int(late),
             default_label=None,
-            label_wait="1s" if self.waiting.timed else None,
+            label_wait="1s" if self.joiner.timed else None,
             pending_rows=100,
             pending_bytes=1 << 16,
         )
@@ -98,9 +97,9 @@ class Engine(Saved):
         engine.step(sample_batch())
         engine.settle()
         if config.label_wait is not None:
-            thin_sample(engine.waiting.join)
+            thin_sample(engine.joiner.join)
         if late:
-            engine.waiting.prepare_to_save()
+            engine.joiner.prepare_to_save()
 
     def expect_columns(self, names: Sequence[str], label: str | None = None) -> None:
         """Check the header of an input that has one, before its rows. `label` is the file's own choice."""
@@ -137,12 +136,12 @@ class Engine(Saved):
 
     def snapshot(self) -> Snapshot:
         """The whole state. It shares arrays with the engine, so encode it before the next step."""
-        self.waiting.prepare_to_save()
+        self.joiner.prepare_to_save()
         return {**save(self), _SETTINGS: saved_settings(self.config, self.columns.label_name)}
 
     def stats(self) -> EngineStats:
         learner, ledger = self.learner, self.learner.ledger
-        elsewhere = {"scored": learner.tally.scored, "pending": self.waiting.join.pending.rows}
+        elsewhere = {"scored": learner.tally.scored, "pending": self.joiner.join.pending.rows}
         counts = [elsewhere[name] if name in elsewhere else getattr(ledger, name) for name in Counts._fields]
         return EngineStats(
             self.config.model or DEFAULT_MODEL,
@@ -165,7 +164,7 @@ class Engine(Saved):
         reused = book.take_reused()
         for former in reused:
             self.learner.tally.forget(former)
-            self.waiting.void(former)
+            self.joiner.void(former)
         if reused or len(book.names) > known:
             self.learner.refresh()
         return slot
@@ -180,7 +179,7 @@ class Engine(Saved):
         if slot == NO_LABEL:
             raise UsageError("--default-label must name a class")
         self.learner.book.pin(slot)
-        self.waiting.join.default = slot
+        self.joiner.join.default = slot
 
     def _consume(self, batch: Batch, serve: bool, learn: bool, labels_only: bool) -> Step:
         step, rows, ledger = Step(), self._rows, self.learner.ledger
@@ -189,7 +188,7 @@ class Engine(Saved):
         late_labels = ledger.late_labels
         type_cells(batch)
         rows.begin(batch, labels_only)
-        self.waiting.begin(batch)
+        self.joiner.begin(batch)
         start = 0
         while start < batch.rows:
             stop = read_rows(rows, start)
@@ -220,10 +219,10 @@ class Engine(Saved):
 
     def _advance(self, step: Step, start: int, stop: int, serve: bool, learn: bool) -> None:
         rows, learner = self._rows, self.learner
-        notes = self.waiting.join.pending.index.notes
-        joins = rows.labels_only or (serve and (rows.needs_join or self.waiting.active))
+        notes = self.joiner.join.pending.index.notes
+        joins = rows.labels_only or (serve and (rows.needs_join or self.joiner.active))
         if joins and rows.supervised:
-            for steps in self.waiting.steps(start, stop):
+            for steps in self.joiner.steps(start, stop):
                 step.runs += map(
                     self._predictions, learner.run(steps, notes, 0, steps.work.batch.rows, learn)
                 )
@@ -255,7 +254,7 @@ class Engine(Saved):
         return [
             *self.columns.take_warnings(),
             *self.learner.book.take_warnings(),
-            *self.waiting.take_warnings(),
+            *self.joiner.take_warnings(),
             *self.learner.model.take_warnings(),
             *self._advice.take_warnings(),
         ]

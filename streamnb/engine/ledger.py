@@ -49,10 +49,14 @@ class Ledger(State):
     overtaken: int
     last_early_join: int
     next_sweep: int
+    most_early: int
+
+    unsaved = ("most_early",)
 
     def __init__(self) -> None:
         self.finished = KeyIndex(limits.REMEMBERED_IDS, 1)
-        self.early = KeyIndex(limits.EARLY_LABELS * 9 // 8, 2)
+        self.most_early = limits.EARLY_LABELS
+        self.early = KeyIndex(self.most_early * 9 // 8, 2)
         self.next_sweep = SWEEP_ROWS
 
     @property
@@ -60,8 +64,9 @@ class Ledger(State):
         return self.predictions + self.late_labels + self.refused + self.unserved
 
     def tidy_early(self) -> None:
-        """Close the gaps that joined labels left, and past the limit give up the oldest."""
-        self._keep_early(np.flatnonzero(self.early.used_keys)[-limits.EARLY_LABELS :])
+        """Close the gaps that joined labels left, and past the limit give up the oldest eighth."""
+        entries = np.flatnonzero(self.early.used_keys)
+        self._keep_early(entries[len(entries) // 8 :] if len(entries) > self.most_early else entries)
 
     def sweep_early(self) -> None:
         """Give up labels whose rows will not come, but only once they keep a source of labels waiting.
@@ -69,7 +74,7 @@ class Ledger(State):
         Age alone does not tell: a file of rare labels runs millions of rows ahead of the input.
         """
         self.next_sweep = self.predictions + SWEEP_ROWS
-        if self.early_waiting < limits.EARLY_LABELS * 0.9:
+        if self.early_waiting < self.most_early * 0.9:
             return
         entries = np.flatnonzero(self.early.used_keys)
         age = (self.predictions - self.early.notes[entries, EARLY_ROW].astype(np.int64)) & 0xFFFF_FFFF

@@ -71,7 +71,7 @@ class Pending(State):
             self.index.keep(entries)
             _close_gaps(self)
         # Memory is touched only as far as the rows reach, so the gaps stay in proportion to them.
-        self.compact_at = min(len(self.times), 2 * self.rows + _SLACK_ROWS)
+        self.compact_at = min(len(self.times), self.rows * 9 // 8 + _SLACK_ROWS)
         if self.data_used + room > len(self.data):
             data, self.data = self.used_data, np.zeros(len(self.data) + room, np.uint8)
             self.used_data = data

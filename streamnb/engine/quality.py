@@ -80,15 +80,13 @@ class ScoreSheet:
     def _ranking(self) -> Ranking | None:
         actual = self.per_class[:, ACTUAL].tolist()
         slots = [self.positive_slot] if self.positive_slot >= 0 else self.tracked
-        slots = [slot for slot in slots if slot < len(actual) and 0 < actual[slot] < self.scored]
+        pairs = dict(zip(self.tracked, self.histograms.reshape(len(self.tracked), 2, -1), strict=True))
+        slots = [slot for slot in slots if pairs[slot].any(axis=1).all()]
         if not slots:
             return None
         # Beside the commonest class, the one that matters is the next: a rarer one may be a stray label.
         slot = sorted(slots, key=lambda slot: -actual[slot])[:2][-1]
-        track = self.tracked.index(slot)
-        others, own = self.histograms[2 * track : 2 * track + 2].copy()
-        own[0] += actual[slot] - own.sum()
-        others[0] += self.scored - actual[slot] - others.sum()
+        others, own = pairs[slot]
         _, claimed, hits, _ = self.per_class[slot].tolist()
         return Ranking(
             self.names[slot],

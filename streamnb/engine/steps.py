@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamnb.core.batch import Batch
-from streamnb.core.kernel import kernel
+from streamnb.core.batch import NUMBER, Batch
+from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Ints, State
 from streamnb.engine.labels import NO_LABEL, LabelBook
 from streamnb.engine.ledger import LABELLED, Ledger, remember
@@ -56,3 +56,33 @@ def assign_classes(steps: Steps, book: LabelBook, ledger: Ledger, start: int, st
                 return step
             steps.work.label[step] = book.class_of[slot]
     return stop
+
+
+@inner
+def add_step(steps: Steps, row: int, slot: int, entry: int, ticket: int) -> None:
+    step = steps.work.batch.rows
+    steps.row[step], steps.slot[step], steps.entry[step] = row, slot, entry
+    steps.work.serve[step], steps.work.ticket[step] = row >= 0, ticket
+    steps.work.batch.rows += 1
+
+
+@inner
+def copy_row(source: Batch, row: int, batch: Batch, text_end: int) -> int:
+    """Write a row after the last one of `batch`. Returns the new end of its text, or -1 for no room."""
+    first, last = np.uint64(source.offsets[row]), np.uint64(source.offsets[row + 1])
+    place = np.uint64(batch.offsets[batch.rows])
+    if place + last - first > np.uint64(len(batch.column)):
+        return -1
+    for cell in range(first, last):
+        batch.column[place], batch.kind[place] = source.column[cell], source.kind[cell]
+        batch.value[place], batch.start[place] = source.value[cell], text_end
+        if source.kind[cell] != NUMBER:
+            if text_end + source.end[cell] - source.start[cell] > len(batch.text):
+                return -1
+            for position in range(source.start[cell], source.end[cell]):
+                batch.text[np.uint64(text_end)] = source.text[np.uint64(position)]
+                text_end += 1
+        batch.end[place] = text_end
+        place += np.uint64(1)
+    batch.offsets[batch.rows + 1] = place
+    return text_end

@@ -60,12 +60,19 @@ class Tally(State):
 
     def track(self, slot: int) -> None:
         if slot not in self.tracked:
-            self.tracked[-1], self.histograms[-2:] = slot, 0
+            self.tracked[-1] = slot
+            self._restart_histogram(slot)
 
     def forget(self, slot: int) -> None:
         """The slot has passed to another label."""
         self.per_class[slot] = 0
-        self.histograms[np.repeat(self.tracked == slot, 2)] = 0
+        self._restart_histogram(slot)
+
+    def _restart_histogram(self, slot: int) -> None:
+        for track in np.flatnonzero(self.tracked == slot):
+            self.histograms[2 * track : 2 * track + 2] = 0
+            # Before a label was first read, every row was another's and gave it probability 0.
+            self.histograms[2 * track, 0] = 0 if self.per_class[slot, ACTUAL] else self.scored
 
 
 @inner
@@ -168,10 +175,8 @@ def tally_steps(
             tally.totals[column] += outcome[column]
         for track in range(TRACKED):
             slot = tally.tracked[track]
-            # Rows from before a class was learned are missing from its histogram: they had probability 0.
-            if book.class_of[slot] >= 0:
-                chance = _served_chance(steps, notes, step, book.class_of[slot], classes)
-                tally.histograms[2 * track + (slot == truth), _bin(chance)] += 1
+            chance = _served_chance(steps, notes, step, book.class_of[slot], classes)
+            tally.histograms[2 * track + (slot == truth), _bin(chance) if chance > 0 else 0] += 1
         per_class[truth, ACTUAL] += 1
         if guess != NO_LABEL:
             per_class[guess, CLAIMED] += 1

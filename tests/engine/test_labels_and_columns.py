@@ -146,3 +146,8 @@ def test_a_state_supplies_what_a_later_run_leaves_out():
     assert [answer[:3] for answer in answers(later, records[100:])] == [
         answer[:3] for answer in answers(engine, records[100:])
     ]
+
+
+def test_a_second_usual_label_column_that_comes_later_is_reported():
+    records = [{"target": "host"}, {"target": "host", "label": "attack"}]
+    assert any("'target' came first" in warning for warning in warnings_of(new_engine(), records))

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from streamnb.core import limits
 from streamnb.core.errors import UsageError
+from streamnb.engine import ledger
 from streamnb.engine.config import EngineConfig
 from streamnb.engine.times import parse_time
 from streamnb.storage.codec import encode_snapshot
@@ -291,13 +292,23 @@ def test_the_state_levels_off_when_labels_never_come(monkeypatch):
     assert counts(engine, "learned", "expired_labels", "early_labels") == (2000, 3000, 1000)
 
 
-@pytest.mark.soak
-def test_labels_whose_rows_never_come_make_room_in_time():
+def test_labels_whose_rows_never_come_make_room_in_time(monkeypatch):
+    monkeypatch.setattr(limits, "EARLY_LABELS", 800)
+    monkeypatch.setattr(ledger, "SWEEP_ROWS", 1000)
     engine = new_engine(label="y", label_source=True)
-    engine.step_labels(make_batch([{"id": f"lost{row}", "y": "a"} for row in range(limits.EARLY_LABELS + 5)]))
-    assert (engine.label_room, *counts(engine, "unmatched_labels")) == (0, 5)
-    engine.step(make_batch([{"id": row, "x": 1} for row in range(200_001)]))
+    engine.step_labels(make_batch([{"id": f"lost{row}", "y": "a"} for row in range(limits.EARLY_LABELS)]))
+    assert (engine.label_room, *counts(engine, "unmatched_labels")) == (0, 0)
+    engine.step(make_batch([{"id": row, "x": 1} for row in range(2001)]))
     assert engine.label_room == limits.EARLY_LABELS
+
+
+def test_past_the_limit_the_oldest_early_labels_are_given_up(monkeypatch):
+    monkeypatch.setattr(limits, "EARLY_LABELS", 799)
+    engine = new_engine()
+    answers(
+        engine, [{"id": row, "y": "a"} for row in range(850)] + [{"id": row, "x": 1} for row in range(850)]
+    )
+    assert counts(engine, "unmatched_labels", "learned", "pending") == (100, 750, 100)
 
 
 def test_a_model_with_one_class_says_so():

@@ -20,13 +20,14 @@ from streamnb.engine.pending import LABEL, Pending
 from streamnb.engine.rows import Rows
 from streamnb.engine.steps import Steps
 from streamnb.engine.times import read_times
+from streamnb.engine.waits import NEVER, Join, thin_sample
 
 _STEPS = 2_048
 _CELLS = 1 << 15
 _TEXT_PER_CELL = 32
 
 
-class Waiting(Saved):
+class Joiner(Saved):
     unsaved = ("timed",)
 
     def __init__(self, config: EngineConfig, rows: Rows, ledger: Ledger) -> None:
@@ -37,9 +38,9 @@ class Waiting(Saved):
         self._cells = _CELLS
         # A released row was read from an earlier batch, whose names are gone.
         self.column_names: list[str] = []
-        self.join = state = join.Join()
+        self.join = state = Join()
         state.rows, state.ledger, state.default, state.delay = rows, ledger, NO_LABEL, config.delay
-        state.wait_rows = int(min(wait.amount, join.NEVER)) if wait and not self.timed else join.NEVER
+        state.wait_rows = int(min(wait.amount, NEVER)) if wait and not self.timed else NEVER
         state.wait_seconds = wait.amount if wait and self.timed else math.inf
         state.most_rows, state.most_bytes = config.pending_rows, config.pending_bytes
         state.ready, state.share, state.clock, state.doubted_time = -1, 1.0, math.nan, math.nan
@@ -157,7 +158,7 @@ class Waiting(Saved):
         size = f"{state.most_rows:,} rows or {state.most_bytes >> 20} MB"
         if pending.oldest >= pending.matured:
             raise UsageError(f"--delay {state.delay} holds more than the pending store does ({size})")
-        join.thin_sample(state)
+        thin_sample(state)
         self._warnings.setdefault(
             "sample",
             f"--label-wait {self._config.label_wait} holds more than the pending store does ({size}):"
