@@ -15,6 +15,8 @@ BLOCK = 8_192
 # Live labels stop waiting once the input has left the engine idle for so long, and has claimed none of them.
 QUIET_SECONDS = 10.0
 _READ_AHEAD = 2
+# Most labels cost far less than a row, so they may come in larger steps.
+_LABEL_ROWS = 4_096
 
 
 class Feed:
@@ -103,7 +105,7 @@ class Merge:
                 elif self._quiet_seconds >= QUIET_SECONDS:
                     room = BLOCK
                 if labels.waiting and room:
-                    yield labels.take(min(room, step_rows())), True
+                    yield labels.take(min(room, _LABEL_ROWS)), True
                 if rows.waiting:
                     yield rows.take(step_rows()), False
                 elif not ((labels.waiting and room) or rows.ended or labels.ended):
@@ -116,7 +118,7 @@ class Merge:
             elif not (room := label_room()):
                 self.filled_block = block
             elif labels.waiting:
-                yield labels.take(min(room, step_rows())), True
+                yield labels.take(min(room, _LABEL_ROWS)), True
             else:
                 await self._wait()
 
@@ -124,7 +126,7 @@ class Merge:
         for feed in self._feeds:
             while not feed.ended:
                 if feed.waiting:
-                    yield feed.take(step_rows()), feed is labels
+                    yield feed.take(_LABEL_ROWS if feed is labels else step_rows()), feed is labels
                 else:
                     await self._wait()
 

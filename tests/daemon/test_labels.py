@@ -48,7 +48,7 @@ def test_live_labels_are_not_held_up_for_ever_by_labels_whose_rows_never_come(tm
     os.mkfifo(rows := tmp_path / "rows")
     os.mkfifo(labels := tmp_path / "labels")
     # More than the engine and the queues can hold.
-    orphans = [b"o%040d,x\n" % number for number in range(2 * limits.EARLY_LABELS)]
+    orphans = [b"o%040d,x\n" % number for number in range(limits.EARLY_LABELS + 100_000)]
 
     def write():
         # The input stays open and silent until the last label has been taken.
