@@ -58,4 +58,9 @@ class Advice:
                 f"{ledger.early_waiting:,} of {ledger.late_labels:,} late labels have met no row:"
                 " are their ids spelled as the rows' are?"
             )
+        if ledger.repeated_labels > max(ledger.late_labels // 2, 20):
+            found["repeated"] = (
+                f"{ledger.repeated_labels:,} of {ledger.late_labels:,} late labels are for ids that had theirs"
+                " already, and were not learned: an id must not return in a later input"
+            )
         return found

@@ -155,7 +155,7 @@ class Joiner(Saved):
     def _thin(self) -> None:
         """Make room in a store that a wait has outgrown."""
         state, pending = self.join, self.join.pending
-        size = f"{state.most_rows:,} rows or {state.most_bytes >> 20} MB"
+        size = f"{state.most_rows:,} rows or {state.most_bytes >> 20} MiB"
         if pending.oldest >= pending.matured:
             raise UsageError(f"--delay {state.delay} holds more than the pending store does ({size})")
         thin_sample(state)
