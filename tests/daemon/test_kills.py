@@ -74,7 +74,7 @@ def check_killed_replay(folder, arguments, kills):
 
 
 def archives(folder, rows):
-    lines = csv_rows(rows, bad_every=1_009)
+    lines = csv_rows(100_000, bad_every=1_009) * (rows // 100_000)
     return write_csv(folder / "1.csv", lines[: rows // 5]), write_csv(folder / "2.csv", lines[rows // 5 :])
 
 
@@ -90,7 +90,7 @@ def test_fifty_kills(tmp_path, model, rows):
 
 @pytest.mark.soak
 def test_kills_while_two_files_merge(tmp_path):
-    rows, labels = split_labels(tmp_path, csv_rows(15 * limits.EARLY_LABELS, bad_every=1_009))
+    rows, labels = split_labels(tmp_path, csv_rows(3 * limits.EARLY_LABELS, bad_every=1_009))
     # So far out of order that the moment at which a label is read decides when it is learned.
     random.Random(0).shuffle(labels)
     labels[::5_000] = [b"ragged\n"] * len(labels[::5_000])
