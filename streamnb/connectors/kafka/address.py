@@ -1,7 +1,7 @@
 """`kafka://HOST:PORT[,HOST:PORT]/TOPIC` addresses."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from streamnb.core.errors import UsageError
 
@@ -23,9 +23,6 @@ class KafkaAddress:
 
     def __str__(self) -> str:
         return f"{SCHEME}{','.join(self.brokers)}/{self.topic}"
-
-    def with_topic(self, topic: str) -> "KafkaAddress":
-        return replace(self, topic=topic)
 
 
 def is_kafka(location: str | None) -> bool:

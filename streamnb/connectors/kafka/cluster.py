@@ -61,13 +61,10 @@ def is_denial(error: BaseException) -> bool:
 
 
 class Cluster:
-    """With `patient` off, an unreachable cluster is an error instead of a wait."""
-
     def __init__(
-        self, brokers: tuple[Node, ...], security: KafkaSecurity, monitor: Monitor, *, patient: bool = True
+        self, brokers: tuple[Node, ...], security: KafkaSecurity, monitor: Monitor
     ) -> None:
         self.brokers = brokers
-        self.patient = patient
         self._security = security
         self._monitor = monitor
         self._options = {
@@ -156,8 +153,6 @@ class Cluster:
                 try:
                     return await action()
                 except Unavailable as trouble:
-                    if not self.patient:
-                        raise StreamnbError(f"cannot reach Kafka at {self}: {trouble}") from None
                     self._trouble = str(trouble)
                 await asyncio.sleep(RETRY_SECONDS)
 

@@ -61,7 +61,7 @@ class Inbox:
 
 
 class Fetcher:
-    """Keeps each partition's inbox a little ahead of its reader, with one request at a time to each broker."""
+    """Keeps each inbox a little ahead of its reader, with one request at a time to each broker."""
 
     def __init__(self, topic: Topic, inboxes: dict[int, Inbox], skip_gap: bool) -> None:
         self._topic = topic

@@ -68,6 +68,8 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_assigned(self, assigned: Iterable[Any]) -> None:
         self._consumer.pause(*assigned)
+        # aiokafka leaves this out, and then the stale claim of a worker that wakes is as good as the owner's.
+        StickyPartitionAssignor.on_generation_assignment(self._consumer._coordinator.generation)
         self.shards = {place.partition for place in assigned}
         self.settled = True
         self._on_change()

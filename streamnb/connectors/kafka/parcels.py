@@ -12,10 +12,11 @@ log = logging.getLogger("streamnb")
 
 
 def parcel_of(lines: Lines, destination: Destination) -> Parcel:
-    """Lines that answer messages keep their key and partition. Others go to partition 0, so they stay in order."""
+    """Answers to messages keep their key and partition. Other lines go to partition 0, to stay in order."""
     values = lines.data.split(b"\n")[:-1]
     origin = lines.origin
-    partition, keys = 0, [None] * len(values)
+    partition = 0
+    keys: list[bytes | None] = [None] * len(values)
     if isinstance(origin, Stretch) and values:
         partition, keys = origin.partition, origin.keys(lines.positions)
     longest_key = max(map(len, filter(None, keys)), default=0)

@@ -35,7 +35,7 @@ class _Turn:
 
 
 class TopicReader:
-    """With `ends`, it reads up to those offsets only, in an order that depends on nothing but the messages."""
+    """With `ends`, it reads up to those offsets only, in an order that depends on the messages alone."""
 
     def __init__(
         self,
@@ -62,15 +62,16 @@ class TopicReader:
 
     @property
     def lag(self) -> int:
-        """The offsets not yet taken, as of the last fetch."""
+        """The offsets not yet taken."""
         return sum(
             max(0, ((inbox.latest or 0) if inbox.end is None else inbox.end) - self.positions[partition])
             for partition, inbox in self._inboxes.items()
         )
 
-    @property
-    def caught_up(self) -> bool:
-        return not self.lag and not any(inbox.behind for inbox in self._inboxes.values())
+    def note_latest(self, offsets: Mapping[int, int]) -> None:
+        """Keeps `lag` true while nothing is being fetched."""
+        for partition, offset in offsets.items():
+            self._inboxes[partition].latest = offset
 
     @property
     def finished(self) -> bool:
@@ -90,7 +91,7 @@ class TopicReader:
         awaited = (inbox.behind for number, inbox in self._inboxes.items() if number not in self._heads)
         if not self._heads or any(awaited):
             return None
-        # Stretches without messages go first and leave the turn alone: where they fall depends on the fetches.
+        # Empty stretches go first and leave the turn alone: where they fall depends on the fetches.
         partition = min(self._heads, key=lambda number: (self._heads[number].seconds, number))
         count = len(self._heads[partition].stretch)
         if count and len(self._heads) > 1:

@@ -40,7 +40,7 @@ class Stretch:
     def __len__(self) -> int:
         return len(self.records)
 
-    def count_before(self, offset: int) -> int:
+    def _count_before(self, offset: int) -> int:
         return int(self.offsets.searchsorted(offset))
 
     def part(self, first: int, last: int) -> "Stretch":
@@ -51,6 +51,9 @@ class Stretch:
         return Stretch(
             self.partition, stop, self.records[cut], self.values[cut], self.offsets[cut], self.seconds[cut]
         )
+
+    def between(self, start: int, stop: int) -> "Stretch":
+        return replace(self.part(self._count_before(start), self._count_before(stop)), stop=stop)
 
     def keys(self, offsets: ArrayLike) -> list[bytes | None]:
         """The keys of the messages at `offsets`."""
@@ -89,8 +92,7 @@ def unpack(partition: int, batches: list[Any], start: int, stop: int, budget: in
     """The offsets from `start` to `stop`, in stretches of about `budget` bytes however well they compress."""
 
     def stretch(end: int) -> Stretch:
-        whole = Stretch.of(partition, end, records, values)
-        return replace(whole.part(whole.count_before(start), whole.count_before(end)), stop=end)
+        return Stretch.of(partition, end, records, values).between(start, end)
 
     records: list[Any] = []
     values: list[bytes | None] = []

@@ -12,7 +12,10 @@ from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
 
 from streamnb.connectors.kafka.cluster import REQUEST_SECONDS, Cluster, Node, Unavailable, check
-from streamnb.core.errors import UsageError
+from streamnb.connectors.kafka.address import parse_address
+from streamnb.connectors.kafka.security import KafkaSecurity
+from streamnb.core.errors import StreamnbError, UsageError
+from streamnb.telemetry.monitor import Monitor
 
 READ_COMMITTED = 1
 EARLIEST = -2
@@ -37,6 +40,12 @@ class Topic:
         self._controller: Node | None = None
         self._brokers = 0
 
+    @classmethod
+    def at(cls, url: str, security: KafkaSecurity, monitor: Monitor) -> "Topic":
+        """With a `cluster` of its own, which the caller closes."""
+        address = parse_address(url)
+        return cls(Cluster(address.brokers, security, monitor), address.topic)
+
     async def refresh(self) -> bool:
         """Whether the topic exists. Looking never creates it. May raise Unavailable."""
         reply = await self.cluster.ask_any(MetadataRequest([self.name], allow_auto_topic_creation=False))
@@ -58,12 +67,26 @@ class Topic:
     async def find(self) -> bool:
         return await self.cluster.patiently(self.refresh)
 
+    async def reach(self) -> None:
+        """Fail at once if the cluster is away, for a command that is not meant to wait for it."""
+        try:
+            await self.refresh()
+        except Unavailable as trouble:
+            raise StreamnbError(f"cannot reach Kafka at {self.cluster}: {trouble}") from None
+
     async def require(self) -> None:
         if not await self.find():
             raise UsageError(
                 f"Kafka at {self.cluster} has no topic {self.name!r}: "
                 "check the name, or create the topic or publish to it first"
             )
+
+    async def require_apart_from(self, others: Iterable["Topic"]) -> None:
+        for other in others:
+            if other.name == self.name:
+                await asyncio.gather(self.find(), other.find())
+                if other.cluster_id == self.cluster_id:
+                    raise UsageError(f"topic {self.name} is given for two purposes: each needs its own")
 
     async def ensure(self, partitions: int, settings: Mapping[str, str] | None = None) -> None:
         """Create the topic unless it exists, with enough replicas to survive the loss of a broker."""

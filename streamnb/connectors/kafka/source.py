@@ -1,0 +1,178 @@
+"""A topic as a source of records."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from streamnb.connectors.delivery import Delivery, Position
+from streamnb.connectors.kafka.reader import TopicReader
+from streamnb.connectors.kafka.stretch import Stretch
+from streamnb.connectors.kafka.topic import EARLIEST, LATEST, Topic
+from streamnb.connectors.worker import Worker
+from streamnb.core.batch import Batch
+from streamnb.formats.messages import MessageReader
+from streamnb.formats.parsed import Parsed
+from streamnb.telemetry.monitor import Monitor
+
+# How often to look for new partitions, and to measure the lag.
+WATCH_SECONDS = 2.0
+
+
+class Bound(NamedTuple):
+    """An offset, the same in each partition, or a message time in milliseconds."""
+
+    value: int
+    is_time: bool = False
+
+
+class Span(NamedTuple):
+    """The part of a topic that a replay reads. It never goes past the end that the topic has at the start."""
+
+    start: Bound | None = None
+    stop: Bound | None = None
+
+
+def position_key(topic: Topic) -> str:
+    """Offsets mean nothing on another cluster."""
+    return f"topic {topic.name} of cluster {topic.cluster_id}"
+
+
+def parse_stretch(reader: MessageReader, stretch: Stretch) -> list[Parsed]:
+    """Never empty, so that even a stretch without messages moves the position."""
+    parts = reader.read(stretch.values, stretch.offsets, stretch.seconds, f"{stretch.partition}:")
+    return list(parts) or [Parsed(Batch(0, 0), lambda _: (0, b""))]
+
+
+class KafkaSource:
+    """Reads the partitions that belong to `shard`, from the earliest offset unless a position is saved.
+
+    Each delivery's `origin` is the stretch that it is part of. `scored_into` is as for a `FileSource`.
+    """
+
+    rereadable = True
+
+    def __init__(
+        self,
+        topic: Topic,
+        monitor: Monitor,
+        *,
+        span: Span | None = None,
+        skip_gap: bool = False,
+        shard: int = 0,
+        shards: int = 1,
+        scored_into: str = "",
+    ) -> None:
+        self.live = span is None
+        self._topic = topic
+        self._monitor = monitor
+        self._span = span
+        self._shard, self._shards = shard, shards
+        self._scored_into = scored_into
+        self._reader = TopicReader(topic, {}, skip_gap=skip_gap)
+        self._messages = MessageReader()
+        self._worker = Worker("parse")
+        self._parsed: deque[Delivery] = deque()
+        self._watching: list[asyncio.Task[None]] = []
+        self._first_lag = self._reported_lag = 0
+        self._stopped = False
+
+    async def open(self, saved: Position) -> bool:
+        topic, span = self._topic, self._span
+        if span is not None:
+            await topic.reach()
+        await topic.require()
+        await self._worker.run(self._messages.warm_up)
+        # Predictions that went to no file were not kept, so asking for them again is no repetition.
+        forget = span is not None and self._scored_into.startswith("-")
+        known = {} if forget else {int(name): offset for name, offset in saved.get(self._key, {}).items()}
+        starts = await topic.offsets(self._own_partitions(), EARLIEST) | known
+        if span is None:
+            self._reader.add(starts)
+            self._watching.append(asyncio.create_task(self._watch()))
+        else:
+            ends = await topic.offsets(self._own_partitions(), LATEST)
+            for partition, offset in (await self._offsets_at(span.stop)).items():
+                ends[partition] = min(ends[partition], offset)
+            for partition, offset in (await self._offsets_at(span.start)).items():
+                starts[partition] = max(offset, known.get(partition, 0))
+            self._reader.add({partition: starts[partition] for partition in ends}, ends)
+            self._first_lag = self._reader.lag
+        return bool(known)
+
+    def position(self) -> Position:
+        return {self._key: {str(partition): at for partition, at in self._reader.positions.items()}}
+
+    async def read(self) -> Delivery | None:
+        while not self._parsed:
+            if self._stopped or (not self.live and self._reader.finished):
+                return None
+            if (stretch := self._reader.take()) is not None:
+                await self._parse(stretch)
+                continue
+            waits = [*self._reader.requests, *self._watching]
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            for watch in self._watching:
+                if watch.done():
+                    watch.result()
+        return self._parsed.popleft()
+
+    def stop(self) -> None:
+        self._stopped = True
+
+    async def close(self) -> None:
+        for watch in self._watching:
+            watch.cancel()
+        self._reader.close()
+        self._worker.close()
+
+    @property
+    def _key(self) -> str:
+        return position_key(self._topic) + (self._scored_into and f", scored into {self._scored_into}")
+
+    def _own_partitions(self) -> range:
+        return range(self._shard, self._topic.partitions, self._shards)
+
+    async def _offsets_at(self, bound: Bound | None) -> dict[int, int]:
+        if bound is None:
+            return {}
+        if bound.is_time:
+            return await self._topic.offsets(self._own_partitions(), bound.value)
+        return dict.fromkeys(self._own_partitions(), bound.value)
+
+    async def _parse(self, stretch: Stretch) -> None:
+        arrived = time.perf_counter()
+        self._report_lag()
+        name = f"topic {self._topic.name}, partition {stretch.partition}"
+        done = 1 - self._reader.lag / self._first_lag if self._first_lag else None
+        position = self.position()
+        parts = await self._worker.run(parse_stretch, self._messages, stretch)
+        for parsed in parts:
+            stop = stretch.stop if parsed is parts[-1] else parsed.bookmark["offset"]
+            resume = self._resumer(position, stretch.partition, stop)
+            self._parsed.append(Delivery(parsed, name, resume, "offset", arrived, done, origin=stretch))
+
+    def _resumer(self, position: Position, partition: int, stop: int) -> Callable[[int | None], Position]:
+        def resume(first_unread: int | None) -> Position:
+            offset = stop if first_unread is None else first_unread
+            return {key: {**offsets, str(partition): offset} for key, offsets in position.items()}
+
+        return resume
+
+    async def _watch(self) -> None:
+        reader = self._reader
+        while True:
+            latest = await self._topic.offsets(reader.positions, LATEST)
+            reader.note_latest(latest)
+            if added := [partition for partition in self._own_partitions() if partition not in latest]:
+                reader.add(await self._topic.offsets(added, EARLIEST))
+            self._report_lag()
+            await asyncio.sleep(WATCH_SECONDS)
+
+    def _report_lag(self) -> None:
+        """The input and the labels each keep their share of one figure."""
+        lag = self._reader.lag
+        if shard := self._monitor.shards.get(self._shard):
+            shard.lag += lag - self._reported_lag
+            self._reported_lag = lag

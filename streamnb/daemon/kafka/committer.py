@@ -1,0 +1,112 @@
+"""A shard's transactions: whatever was classified during one commit goes into the next."""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamnb.connectors.base import Lines
+from streamnb.connectors.delivery import Delivery
+from streamnb.connectors.kafka.parcels import parcel_of
+from streamnb.connectors.kafka.producer import Destination, Parcel, Producer
+from streamnb.connectors.kafka.state_log import entry_parcel, snapshot_parcel
+from streamnb.core.errors import StreamnbError
+from streamnb.daemon.job import Job
+from streamnb.daemon.kafka.journal import Range, to_entry
+from streamnb.daemon.kafka.layout import STATE, Layout
+from streamnb.daemon.processor import Outcome
+from streamnb.daemon.progress import OUTPUT, REJECTS, Progress
+from streamnb.daemon.reporter import Reporter
+from streamnb.formats.records import reject_lines
+from streamnb.telemetry.monitor import Monitor
+
+log = logging.getLogger("streamnb")
+
+
+@dataclass(frozen=True)
+class Work:
+    """One step of the engine, ready to be committed."""
+
+    role: str
+    delivery: Delivery
+    outcome: Outcome
+    range: Range | None
+    parcels: list[Parcel]
+    reject_lines: bytes
+
+    @classmethod
+    def of(
+        cls, role: str, delivery: Delivery, outcome: Outcome, destinations: dict[str, Destination]
+    ) -> "Work":
+        stretch = delivery.origin.between(delivery.start or 0, delivery.end)
+        parcels = [parcel_of(Lines(outcome.lines, outcome.positions, stretch), destinations[OUTPUT])]
+        rejects = reject_lines(outcome.rejects, delivery.source, delivery.unit)
+        if rejects and REJECTS in destinations:
+            positions = np.array([reject.position for reject in outcome.rejects])
+            parcels.append(parcel_of(Lines(rejects, positions, stretch), destinations[REJECTS]))
+        return cls(role, delivery, outcome, Range.of(role, stretch) if len(stretch) else None, parcels, rejects)
+
+    @property
+    def size(self) -> int:
+        return len(self.outcome.lines) + len(self.reject_lines) + len(self.delivery.parsed.batch.text)
+
+
+class Committer:
+    def __init__(
+        self, job: Job, layout: Layout, destinations: dict[str, Destination], shard: int, monitor: Monitor
+    ) -> None:
+        self.producer = Producer(layout.state.cluster, f"{layout.group}.{shard}")
+        self.published = False
+        self._layout = layout
+        self._state = destinations[STATE]
+        self._shard = shard
+        self._reject_file = None if REJECTS in destinations else job.rejects
+        self._reporter = Reporter(monitor)
+
+    async def commit(self, works: list[Work], progress: Progress, snapshot: bytes | None = None) -> None:
+        """`progress` and `snapshot` must be as of the end of `works`."""
+        # 1. The model's progress: the model itself, or the way to make it again from the last snapshot.
+        if snapshot is None:
+            ranges = [work.range for work in works if work.range]
+            state = entry_parcel(self._state, self._shard, to_entry(ranges, progress.positions))
+        else:
+            state = snapshot_parcel(self._state, self._shard, snapshot)
+        # 2. A file is outside the transaction, so it is written first: a crash repeats rejects, and loses none.
+        if self._reject_file is not None and (rejects := b"".join(work.reject_lines for work in works)):
+            await asyncio.to_thread(_append, self._reject_file, rejects)
+        # 3. Predictions, rejects, progress and the group's offsets, all or nothing.
+        parcels = [state, *(parcel for work in works for parcel in work.parcels)]
+        written = await self.producer.commit(parcels, self._layout.group, self._group_offsets(progress))
+        self.published |= bool(works)
+        for work in works:
+            delivery = work.delivery
+            self._reporter.published(work.outcome, delivery.arrived, delivery.source, delivery.unit, self._shard)
+        # 4. A committed snapshot replaces all before it.
+        if snapshot is not None:
+            await self._delete_before(written[self._state.topic, self._shard])
+
+    async def close(self) -> None:
+        self._reporter.close()
+        await self.producer.stop()
+
+    def _group_offsets(self, progress: Progress) -> dict[tuple[str, int], int]:
+        """For tools that show a group's lag. We never read them back."""
+        layout = self._layout
+        return {
+            (topic.name, int(partition)): offset
+            for role, topic in layout.sources.items()
+            if topic.cluster_id == layout.state.cluster_id
+            for partition, offset in progress.position(role)[layout.identity[role]].items()
+        }
+
+    async def _delete_before(self, offset: int) -> None:
+        try:
+            await self._layout.state.delete_before(self._shard, offset)
+        except StreamnbError as error:
+            log.warning("topic %s grows until old state can be deleted: %s", self._state.topic, error)
+
+
+def _append(place: str, lines: bytes) -> None:
+    with open("/dev/stdout" if place == "-" else place, "ab") as file:
+        file.write(lines)

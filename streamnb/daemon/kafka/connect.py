@@ -1,0 +1,60 @@
+"""Topics as the sources and sinks of the ordinary loop."""
+
+import logging
+import math
+
+from streamnb.connectors.kafka.address import is_kafka
+from streamnb.connectors.kafka.sink import KafkaSink
+from streamnb.connectors.kafka.source import Bound, KafkaSource, Span
+from streamnb.connectors.kafka.topic import Topic
+from streamnb.core.errors import UsageError
+from streamnb.daemon.job import Job
+from streamnb.daemon.progress import INPUT
+from streamnb.engine.times import parse_time
+from streamnb.telemetry.monitor import Monitor
+
+log = logging.getLogger("streamnb")
+
+_LAST_OFFSET = 2**63 - 1
+
+
+def kafka_source(job: Job, place: str, role: str, monitor: Monitor) -> KafkaSource:
+    if job.shards > 1 and job.feed is None and role == INPUT:
+        log.warning("--shards applies to `run` from topic to topic: this job has one model")
+    span = None
+    if job.replay:
+        span = _span(job) if role == INPUT else Span()
+    topic = Topic.at(place, job.kafka, monitor)
+    scored_into = "" if job.engine.learn else job.output
+    return KafkaSource(topic, monitor, span=span, skip_gap=job.skip_gap, scored_into=scored_into)
+
+
+def kafka_sink(job: Job, place: str, monitor: Monitor) -> KafkaSink:
+    places = [job.sources[0], job.labels, job.feed or job.output, job.rejects]
+    places.remove(place)
+    others = [Topic.at(other, job.kafka, monitor) for other in places if other and is_kafka(other)]
+    return KafkaSink(
+        Topic.at(place, job.kafka, monitor),
+        apart_from=others,
+        patient=not job.replay,
+        like=others[0] if is_kafka(job.sources[0]) and place != job.rejects else None,
+        partitions=job.shards if place == job.feed else 1,
+    )
+
+
+def _span(job: Job) -> Span:
+    start, stop = _bound("--from", job.start), _bound("--to", job.stop)
+    if start and stop and start.is_time == stop.is_time and start.value >= stop.value:
+        raise UsageError("--from must come before --to")
+    return Span(start, stop)
+
+
+def _bound(option: str, text: str | None) -> Bound | None:
+    if text is None:
+        return None
+    if text.isdecimal():
+        return Bound(min(int(text), _LAST_OFFSET))
+    seconds = parse_time(text)
+    if not math.isfinite(seconds):
+        raise UsageError(f"{option} {text!r} is neither an offset nor a time such as 2024-05-01T12:00")
+    return Bound(max(0, round(seconds * 1000)), is_time=True)

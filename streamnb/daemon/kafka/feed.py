@@ -1,0 +1,99 @@
+"""`replay --feed`: the rows themselves, published to a topic."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections import defaultdict
+
+import numpy as np
+from aiokafka.partitioner import DefaultPartitioner
+
+from streamnb.connectors.base import Lines, Sink, Source
+from streamnb.connectors.delivery import Delivery
+from streamnb.connectors.kafka.producer import Destination, Parcel
+from streamnb.connectors.kafka.sink import KafkaSink
+from streamnb.connectors.kafka.stretch import Stretch
+from streamnb.core.batch import Batch
+from streamnb.core.errors import UsageError
+from streamnb.core.hashing import column_key
+from streamnb.daemon.job import Job
+from streamnb.daemon.kafka.connect import kafka_sink
+from streamnb.daemon.reporter import Reporter, check_refused_share
+from streamnb.daemon.signals import on_stop_signal
+from streamnb.daemon.wiring import input_source, rejects_sink
+from streamnb.formats.parsed import Reject
+from streamnb.formats.records import reject_lines, row_objects
+from streamnb.telemetry.monitor import Monitor
+
+log = logging.getLogger("streamnb")
+
+
+async def feed(job: Job, place: str, monitor: Monitor) -> int:
+    if job.engine.delay:
+        raise UsageError("--feed publishes each row whole, so it cannot hold labels back for --delay")
+    if job.state is not None or job.labels is not None or job.output != "-":
+        log.warning("--feed only publishes the rows: --output, --labels and --state are left alone")
+    async with contextlib.AsyncExitStack() as stack:
+        source, sink = input_source(job, job.engine, monitor), kafka_sink(job, place, monitor)
+        rejects = rejects_sink(job, monitor)
+        for connector in filter(None, (source, sink, rejects)):
+            stack.push_async_callback(connector.close)
+        feeding = asyncio.create_task(_feed(job, source, sink, rejects, monitor))
+        with on_stop_signal(feeding.cancel):
+            await asyncio.wait([feeding])
+        if not feeding.cancelled():
+            feeding.result()
+    return 0
+
+
+async def _feed(job: Job, source: Source, sink: KafkaSink, rejects: Sink | None, monitor: Monitor) -> None:
+    await source.open({})
+    for target in filter(None, (sink, rejects)):
+        await target.open({}, False)
+    monitor.ready()
+    with contextlib.closing(Reporter(monitor)) as reporter:
+        while delivery := await source.read():
+            parcels, refused = await asyncio.to_thread(_parcels, delivery, job.engine.id, sink.destination)
+            await sink.send(parcels)
+            published = sum(len(parcel.values) for parcel in parcels)
+            monitor.batch_done(published, 0, time.perf_counter() - delivery.arrived)
+            monitor.fraction_done = delivery.fraction_done or monitor.fraction_done
+            for warning in delivery.parsed.warnings:
+                log.warning("%s", warning)
+            reporter.refused(refused, delivery.source, delivery.unit)
+            if refused and rejects is not None:
+                lines = reject_lines(refused, delivery.source, delivery.unit)
+                await rejects.write(Lines(lines, np.array([r.position for r in refused]), delivery.origin))
+    check_refused_share(monitor)
+
+
+def _parcels(delivery: Delivery, id_column: str | None, to: Destination) -> tuple[list[Parcel], list[Reject]]:
+    """Keyed by id, and partitioned as Java's client does, so that a row and its label meet in one shard."""
+    parsed, batch = delivery.parsed, delivery.parsed.batch
+    if isinstance(delivery.origin, Stretch):
+        keys = delivery.origin.keys(batch.position[: batch.rows])
+        values = [parsed.locate(row)[1] for row in range(batch.rows)]
+    else:
+        keys, values = _ids(batch, id_column or "id"), row_objects(batch)
+    partitions, choose = list(range(to.partitions)), DefaultPartitioner()
+    messages: dict[int, tuple[list[bytes | None], list[bytes]]] = defaultdict(lambda: ([], []))
+    rejects = list(parsed.rejects)
+    for row, (key, value) in enumerate(zip(keys, values, strict=True)):
+        if len(key or b"") + len(value) > to.room:
+            rejects.append(parsed.reject(row, "limit", f"the row exceeds max.message.bytes of topic {to.topic}"))
+            continue
+        partition = choose(key, partitions, partitions) if to.partitions > 1 else 0
+        messages[partition][0].append(key)
+        messages[partition][1].append(value)
+    parcels = [Parcel(to, partition, *lists) for partition, lists in messages.items()]
+    return parcels, sorted(rejects, key=lambda reject: reject.position)
+
+
+def _ids(batch: Batch, column: str) -> list[bytes | None]:
+    ids: list[bytes | None] = [None] * batch.rows
+    cells = np.flatnonzero(batch.column[: batch.offsets[batch.rows]] == column_key(column))
+    rows = batch.offsets[: batch.rows + 1].searchsorted(cells, "right") - 1
+    for row, cell in zip(rows.tolist(), cells.tolist(), strict=True):
+        ids[row] = batch.cell_text(cell).encode() or None
+    return ids

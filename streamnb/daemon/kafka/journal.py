@@ -1,0 +1,74 @@
+"""A shard's journal names the messages that the engine took, in order. The messages stay in their topics."""
+
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import xxhash
+
+from streamnb.connectors.kafka.fetcher import GapError
+from streamnb.connectors.kafka.reader import TopicReader
+from streamnb.connectors.kafka.stretch import Stretch
+from streamnb.connectors.kafka.topic import Topic
+
+
+class Range(NamedTuple):
+    """Consecutive committed messages of one partition."""
+
+    role: str
+    partition: int
+    start: int
+    stop: int
+    messages: int
+    checksum: int
+
+    @classmethod
+    def of(cls, role: str, stretch: Stretch) -> "Range":
+        first, last = int(stretch.offsets[0]), int(stretch.offsets[-1])
+        return cls(role, stretch.partition, first, last + 1, len(stretch), _checksum([stretch]))
+
+
+def _checksum(stretches: Sequence[Stretch]) -> int:
+    checksum = xxhash.xxh32()
+    for stretch in stretches:
+        checksum.update(b"".join(filter(None, stretch.values)))
+    return checksum.intdigest()
+
+
+def to_entry(ranges: Sequence[Range], positions: Mapping[str, Any]) -> dict[str, Any]:
+    return {"ranges": ranges, "positions": positions}
+
+
+def positions_after(entries: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    return dict(entries[-1]["positions"])
+
+
+async def reread(
+    entries: Sequence[Mapping[str, Any]], topics: Mapping[str, Topic]
+) -> AsyncGenerator[tuple[str, Stretch], None]:
+    """The journalled messages again, each stretch with its role. Raises GapError unless they are the same."""
+    ranges = [Range(*fields) for entry in entries for fields in entry["ranges"]]
+    ends = {(wanted.role, wanted.partition): wanted.stop for wanted in ranges}
+    readers: dict[tuple[str, int], TopicReader] = {}
+    try:
+        for wanted in ranges:
+            role, partition = place = wanted.role, wanted.partition
+            if place not in readers:
+                readers[place] = TopicReader(topics[role], {partition: wanted.start}, {partition: ends[place]})
+            for stretch in await _read_range(readers[place], wanted):
+                yield role, stretch
+    finally:
+        for reader in readers.values():
+            reader.close()
+
+
+async def _read_range(reader: TopicReader, wanted: Range) -> list[Stretch]:
+    stretches, missing = [], wanted.messages
+    while missing and not reader.finished:
+        stretches.append(await reader.read(missing))
+        missing -= len(stretches[-1])
+    if missing or _checksum(stretches) != wanted.checksum:
+        raise GapError(
+            f"offsets {wanted.start} to {wanted.stop - 1} of topic {reader.topic.name}, "
+            f"partition {wanted.partition} have changed, as by compaction"
+        )
+    return stretches

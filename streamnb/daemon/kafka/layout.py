@@ -1,0 +1,111 @@
+"""The topics and the group of a job that runs from topic to topic."""
+
+import hashlib
+from dataclasses import dataclass
+
+from streamnb.connectors.kafka.address import TOPIC_NAME_LENGTH, is_kafka, is_topic_name, parse_address
+from streamnb.connectors.kafka.cluster import Cluster
+from streamnb.connectors.kafka.producer import Destination
+from streamnb.connectors.kafka.source import position_key
+from streamnb.connectors.kafka.state_log import ensure_state_topic
+from streamnb.connectors.kafka.topic import Topic
+from streamnb.core.errors import UsageError
+from streamnb.daemon.job import Job
+from streamnb.daemon.progress import INPUT, LABELS, OUTPUT, REJECTS
+from streamnb.telemetry.monitor import Monitor
+
+STATE = "state"
+_GROUP_LENGTH = TOPIC_NAME_LENGTH - len(".rejects")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Topics by role. Those that are written share the output's cluster, and so one transaction."""
+
+    group: str
+    shards: int
+    sources: dict[str, Topic]
+    sinks: dict[str, Topic]
+
+    @classmethod
+    def of(cls, job: Job, monitor: Monitor) -> "Layout":
+        clusters: dict[tuple[str, ...], Cluster] = {}
+
+        def topic(url: str) -> Topic:
+            address = parse_address(url)
+            if address.brokers not in clusters:
+                clusters[address.brokers] = Cluster(address.brokers, job.kafka, monitor)
+            return Topic(clusters[address.brokers], address.topic)
+
+        sources, output = {INPUT: topic(job.sources[0])}, topic(job.output)
+        if job.labels is not None:
+            if not is_kafka(job.labels):
+                raise UsageError(
+                    "from topic to topic, --labels must be a topic too, so that another worker can take over: "
+                    "`streamnb replay FILE --feed kafka://…` publishes a file"
+                )
+            sources[LABELS] = topic(job.labels)
+        group = job.group or _shortened(f"streamnb.{sources[INPUT].name}.{output.name}")
+        if not is_topic_name(group) or len(group) > _GROUP_LENGTH:
+            raise UsageError(
+                f"--group names a topic too, so use up to {_GROUP_LENGTH} letters, digits, '.', '_' or '-'"
+            )
+        sinks = {OUTPUT: output, STATE: Topic(output.cluster, f"{group}.state")}
+        if job.rejects is None:
+            sinks[REJECTS] = Topic(output.cluster, f"{group}.rejects")
+        elif is_kafka(job.rejects):
+            sinks[REJECTS] = topic(job.rejects)
+        return cls(group, job.shards, sources, sinks)
+
+    @property
+    def state(self) -> Topic:
+        return self.sinks[STATE]
+
+    @property
+    def topics(self) -> list[Topic]:
+        return [*self.sources.values(), *self.sinks.values()]
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """What a shard's state belongs to."""
+        named = {**self.sources, OUTPUT: self.sinks[OUTPUT]}
+        return {role: position_key(topic) for role, topic in named.items()}
+
+    async def check(self) -> None:
+        """Refuse topics that cannot work together. It creates none."""
+        for topic in self.sources.values():
+            await topic.require()
+        for index, topic in enumerate(self.topics):
+            await topic.find()
+            await topic.require_apart_from(self.topics[:index])
+        if len({topic.cluster_id for topic in self.sinks.values()}) > 1:
+            raise UsageError("--rejects must be on the cluster of --output, to commit with the predictions")
+        rows, labels = self.sources[INPUT], self.sources.get(LABELS)
+        if self.shards > rows.partitions:
+            raise UsageError(
+                f"--shards {self.shards} needs as many partitions, and topic {rows.name} has {rows.partitions}"
+            )
+        if self.shards > 1 and labels is not None and labels.partitions != rows.partitions:
+            raise UsageError(
+                f"with --shards, a label must reach the shard of its row: give {labels.name} the same keys as "
+                f"{rows.name}, and {rows.partitions} partitions instead of {labels.partitions}"
+            )
+
+    async def create(self) -> dict[str, Destination]:
+        """Create those that are written and missing."""
+        await ensure_state_topic(self.state, self.shards)
+        await self.sinks[OUTPUT].ensure(self.sources[INPUT].partitions)
+        if REJECTS in self.sinks:
+            await self.sinks[REJECTS].ensure(1)
+        return {role: await Destination.of(topic) for role, topic in self.sinks.items()}
+
+    def close(self) -> None:
+        for topic in self.topics:
+            topic.cluster.close()
+
+
+def _shortened(group: str) -> str:
+    if len(group) <= _GROUP_LENGTH:
+        return group
+    digest = hashlib.sha256(group.encode()).hexdigest()[:16]
+    return group[: _GROUP_LENGTH - len(digest)] + digest

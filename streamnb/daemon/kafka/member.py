@@ -1,0 +1,165 @@
+"""`run` from topic to topic: a member of the group, serving whichever shards it is dealt."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+from collections.abc import Coroutine
+from typing import Any
+
+from streamnb.connectors.kafka.cluster import Unavailable
+from streamnb.connectors.kafka.membership import Membership
+from streamnb.connectors.kafka.producer import Destination, ProducerFailed, WriteRefused
+from streamnb.connectors.kafka.sink import GRACE_SECONDS
+from streamnb.connectors.kafka.source import WATCH_SECONDS
+from streamnb.connectors.worker import Worker
+from streamnb.daemon.job import Job
+from streamnb.daemon.kafka.layout import Layout
+from streamnb.daemon.kafka.recovery import preview
+from streamnb.daemon.kafka.shard import Shard
+from streamnb.daemon.processor import Processor
+from streamnb.daemon.signals import on_stop_signal
+from streamnb.formats.messages import MessageReader
+from streamnb.formats.predictions import JsonWriter
+from streamnb.telemetry.monitor import Monitor
+
+log = logging.getLogger("streamnb")
+
+REJOIN_SECONDS = 0.5
+# A write that is refused so many times in a row will not pass by itself.
+REFUSALS = 5
+
+
+async def serve_kafka(job: Job, monitor: Monitor) -> int:
+    layout = Layout.of(job, monitor)
+    member = _Member(job, layout, monitor)
+    with contextlib.closing(layout):
+        running = asyncio.create_task(member.run())
+        with on_stop_signal(lambda: member.stop() or running.cancel()):
+            await asyncio.wait([running])
+        if not running.cancelled():
+            running.result()
+    return 0
+
+
+class _Member:
+    def __init__(self, job: Job, layout: Layout, monitor: Monitor) -> None:
+        self._job, self._layout, self._monitor = job, layout, monitor
+        self._shards: dict[Shard, asyncio.Task[None]] = {}
+        self._changed = asyncio.Event()
+        self._attending = self._stopping = False
+        self._refusals = 0
+
+    def stop(self) -> bool:
+        """False if there is nothing to finish, so that `run` can just be cancelled."""
+        self._stopping = True
+        self._changed.set()
+        return self._attending
+
+    async def run(self) -> None:
+        layout = self._layout
+        await layout.check()
+        await self._warm_up()
+        destinations = await layout.create()
+        log.info("joining group %s, whose state is in topic %s", layout.group, layout.state.name)
+        while True:
+            try:
+                await self._attend(destinations)
+                return
+            except (ProducerFailed, Unavailable) as failure:
+                self._refusals += isinstance(failure, WriteRefused)
+                if self._refusals >= REFUSALS:
+                    raise
+                if self._stopping:
+                    return
+                # Only a new assignment says what is ours. Taking a shard back unasked could fence its owner.
+                log.warning("%s; rejoining the group", failure)
+            await asyncio.sleep(REJOIN_SECONDS)
+            destinations = await layout.create()
+
+    async def _warm_up(self) -> None:
+        """Before joining, so that a standby has nothing left to load or compile."""
+        with contextlib.closing(Worker("engine")) as worker:
+            engine = await preview(self._job, self._layout, worker)
+            await worker.run(Processor(engine, JsonWriter()).warm_up)
+            await worker.run(MessageReader().warm_up)
+        # Each fetch makes enough objects to set off the collector, which would walk all of numba every time.
+        gc.collect()
+        gc.freeze()
+
+    async def _attend(self, destinations: dict[str, Destination]) -> None:
+        """Returns once stopped."""
+        membership = Membership(self._layout.state, self._layout.group, self._changed.set)
+        duties = [self._start(membership.attend()), self._start(self._watch_cluster())]
+        self._attending, standing_by = True, False
+        try:
+            while not self._stopping:
+                self._changed.clear()
+                for duty in duties:
+                    if duty.done():
+                        duty.result()
+                await self._drop_lost(membership)
+                if membership.settled:
+                    self._take_new(membership, destinations)
+                    if not self._shards and not standing_by:
+                        log.info("standing by: other workers have every shard")
+                    standing_by = not self._shards
+                    if all(shard.serving for shard in self._shards):
+                        self._monitor.ready()
+                await self._changed.wait()
+            await self._finish()
+        finally:
+            # Shards end first: leaving the group lets the next owner in.
+            await asyncio.gather(*map(self._drop, list(self._shards)))
+            await _cancel(*duties)
+            self._attending = False
+
+    def _start(self, coroutine: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(coroutine)
+        task.add_done_callback(lambda _: self._changed.set())
+        return task
+
+    async def _watch_cluster(self) -> None:
+        """A standby sends nothing else that would tell it of an absent broker."""
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            await self._layout.state.find()
+
+    def _take_new(self, membership: Membership, destinations: dict[str, Destination]) -> None:
+        for number in sorted(membership.shards - {shard.number for shard in self._shards}):
+            shard = Shard(self._job, self._layout, destinations, number, self._monitor, self._changed.set)
+            self._shards[shard] = self._start(shard.run())
+
+    async def _drop_lost(self, membership: Membership) -> None:
+        for shard, task in list(self._shards.items()):
+            if shard.number not in membership.shards:
+                log.info("shard %d has gone to another worker", shard.number)
+                await self._drop(shard)
+            elif task.done():
+                # During a rebalance, the next owner may fence us before we hear that the shard has moved.
+                if membership.settled or not isinstance(task.exception(), ProducerFailed):
+                    task.result()
+                await self._drop(shard)
+
+    async def _drop(self, shard: Shard) -> None:
+        await _cancel(self._shards.pop(shard))
+        if shard.committer.published:
+            self._refusals = 0
+        if not (self._stopping and shard.serving):  # the closing summary reads it
+            self._monitor.release(shard.number)
+
+    async def _finish(self) -> None:
+        for shard in self._shards:
+            shard.stop()
+        if finishing := [task for shard, task in self._shards.items() if shard.serving]:
+            done, late = await asyncio.wait(finishing, timeout=GRACE_SECONDS)
+            if late:
+                log.warning("stopping without a last snapshot: the next worker goes on from the last commit")
+            for task in done:
+                task.result()
+
+
+async def _cancel(*tasks: asyncio.Task[None]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,134 @@
+"""A shard's engine, as it was at its last committed transaction."""
+
+import contextlib
+import logging
+import time
+from dataclasses import asdict, dataclass
+
+from streamnb.connectors.kafka.fetcher import GapError
+from streamnb.connectors.kafka.source import parse_stretch
+from streamnb.connectors.kafka.state_log import StateLog, read_state_log
+from streamnb.connectors.kafka.stretch import Stretch
+from streamnb.connectors.worker import Worker
+from streamnb.core.errors import UsageError
+from streamnb.core.saved import Snapshot
+from streamnb.daemon.job import Job
+from streamnb.daemon.kafka.journal import positions_after, reread
+from streamnb.daemon.kafka.layout import Layout
+from streamnb.daemon.processor import Processor
+from streamnb.daemon.progress import INPUT, LABELS, Progress
+from streamnb.daemon.saved_engine import read_state
+from streamnb.engine.engine import Engine
+from streamnb.formats.messages import MessageReader
+from streamnb.storage.codec import decode_snapshot
+
+log = logging.getLogger("streamnb")
+
+_IDENTITY = "daemon.kafka"
+
+
+@dataclass
+class Recovered:
+    engine: Engine
+    progress: Progress
+    # Whether the state topic, as it stands, would lead to this same engine and settings again.
+    saved: bool = False
+    redo_seconds: float = 0.0
+
+
+def shard_snapshot(engine: Engine, progress: Progress, layout: Layout) -> Snapshot:
+    return {**progress.added_to(engine.snapshot()), _IDENTITY: layout.identity}
+
+
+async def preview(job: Job, layout: Layout, worker: Worker) -> Engine:
+    """An engine like the shards', so that a worker can refuse wrong settings before it stands in for another."""
+    state = await read_state_log(layout.state, 0) if layout.state.partitions else StateLog()
+    snapshot = await worker.run(_last_snapshot, state, layout)
+    if snapshot is None:
+        return await worker.run(lambda: _restore(job, _seed(job)))
+    return await worker.run(_restore, job, snapshot)
+
+
+async def recover(job: Job, layout: Layout, shard: int, worker: Worker) -> Recovered:
+    """The last owner must have been fenced, or it could commit more after we have looked."""
+    state = await read_state_log(layout.state, shard)
+    snapshot = await worker.run(_last_snapshot, state, layout)
+    if snapshot is None:
+        return await worker.run(_begin, job, layout, shard)
+    progress, same_topics = Progress.of(snapshot), snapshot[_IDENTITY] == layout.identity
+    settings = progress.engine_config
+    engine = await worker.run(Engine.restore, settings, snapshot)
+    started = time.monotonic()
+    whole = await _redo(job, layout, state, engine, worker)
+    redo_seconds = time.monotonic() - started if state.entries else 0.0
+    if state.entries:
+        progress.positions, progress.blank = positions_after(state.entries), False
+    if settings != job.engine:
+        engine = await worker.run(lambda: _restore(job, engine.snapshot()))
+    progress.config = asdict(job.engine)
+    return Recovered(engine, progress, whole and same_topics and settings == job.engine, redo_seconds)
+
+
+def _last_snapshot(state: StateLog, layout: Layout) -> Snapshot | None:
+    """None unless the shard has consumed something, or was seeded."""
+    if not state.snapshot:
+        return None
+    snapshot = decode_snapshot(bytes(state.snapshot))
+    if Progress.of(snapshot).blank and not state.entries:
+        return None
+    for role, saved in snapshot[_IDENTITY].items():
+        if (given := layout.identity.get(role)) != saved:
+            raise UsageError(
+                f"the state of group {layout.group} has {saved} as its {role}, not {given or 'none'}: "
+                "name that again, or start afresh under a new --group"
+            )
+    return snapshot
+
+
+def _restore(job: Job, snapshot: Snapshot | None) -> Engine:
+    return Engine(job.engine) if snapshot is None else Engine.restore(job.engine, snapshot)
+
+
+def _seed(job: Job) -> Snapshot | None:
+    if job.state is None or not job.state.exists() or (job.state.is_dir() and not any(job.state.iterdir())):
+        return None
+    return read_state(job.state)
+
+
+def _begin(job: Job, layout: Layout, shard: int) -> Recovered:
+    progress = Progress(config=asdict(job.engine), blank=True)
+    if (seed := _seed(job)) is not None:
+        log.info("shard %d starts from the model in %s", shard, job.state)
+        progress.blank = False
+        # A model that was trained on these very topics must not learn the same records twice.
+        for role in layout.sources:
+            key = layout.identity[role]
+            offsets = Progress.of(seed).position(role).get(key, {})
+            own = {name: offset for name, offset in offsets.items() if int(name) % layout.shards == shard}
+            progress.move(role, {key: own})
+            if own and role == INPUT:
+                log.info("shard %d goes on after the messages that this model has read", shard)
+    elif job.state is not None:
+        log.warning("shard %d starts with an empty model: there is none in %s", shard, job.state)
+    return Recovered(_restore(job, seed), progress)
+
+
+async def _redo(job: Job, layout: Layout, state: StateLog, engine: Engine, worker: Worker) -> bool:
+    """Give the engine the journalled messages again, with no output. Returns whether all were still there."""
+    processor, messages = Processor(engine), MessageReader()
+
+    def step(role: str, stretch: Stretch) -> None:
+        for parsed in parse_stretch(messages, stretch):
+            processor.process(parsed, labels=role == LABELS)
+
+    try:
+        async with contextlib.aclosing(reread(state.entries, layout.sources)) as stretches:
+            async for role, stretch in stretches:
+                await worker.run(step, role, stretch)
+    except GapError as error:
+        gap = f"{error.gap}, and the model has yet to learn them again after a crash"
+        if not job.skip_gap:
+            raise GapError(gap) from None
+        log.warning("%s; it goes on without what it had learned from there on", gap)
+        return False
+    return True

@@ -1,0 +1,179 @@
+"""One model, from taking it over to handing it on."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable
+
+from streamnb.connectors.delivery import Delivery
+from streamnb.connectors.kafka.producer import Destination, ProducerFailed
+from streamnb.connectors.kafka.source import KafkaSource
+from streamnb.connectors.worker import Worker
+from streamnb.core.errors import StreamnbError
+from streamnb.daemon.job import Job
+from streamnb.daemon.kafka.committer import Committer, Work
+from streamnb.daemon.kafka.layout import Layout
+from streamnb.daemon.kafka.recovery import recover, shard_snapshot
+from streamnb.daemon.merge import Merge
+from streamnb.daemon.processor import Processor
+from streamnb.daemon.progress import INPUT, LABELS, Progress
+from streamnb.formats.predictions import JsonWriter
+from streamnb.storage.codec import Frozen, freeze, pack
+from streamnb.telemetry.monitor import Monitor
+
+log = logging.getLogger("streamnb")
+
+# The engine waits once so much is uncommitted.
+BACKLOG_BYTES = 8 << 20
+BACKLOG_STEPS = 128
+# A snapshot is due after so much of the engine's time, which whoever takes over would have to spend again.
+REDO_SECONDS = 2.0
+# Or else after a while, so that recovery needs no input that retention has removed. A large one waits longer.
+SNAPSHOT_SECONDS = (5.0, 300.0)
+SNAPSHOT_BYTES_PER_SECOND = 100_000
+_CHECK_SECONDS = 0.5
+
+
+class Shard:
+    """If `run` fails, what it holds in memory is ahead of the topics, and worthless."""
+
+    _processor: Processor
+    _progress: Progress
+
+    def __init__(
+        self, job: Job, layout: Layout, destinations: dict[str, Destination], number: int, monitor: Monitor, on_serving: Callable[[], None]
+    ) -> None:
+        self.number = number
+        self.committer = Committer(job, layout, destinations, number, monitor)
+        self._on_serving = on_serving
+        self._job, self._layout, self._destinations, self._monitor = job, layout, destinations, monitor
+        self._worker = Worker("engine")
+        self._sources = {
+            role: KafkaSource(topic, monitor, skip_gap=job.skip_gap, shard=number, shards=job.shards)
+            for role, topic in layout.sources.items()
+        }
+        self._merge: Merge | None = None
+        self._backlog: list[Work] = []
+        self._arrival, self._room = asyncio.Event(), asyncio.Event()
+        # Held from a step until its work is in the backlog, so that a snapshot sees the two agree.
+        self._turn = asyncio.Lock()
+        self._snapshot_bytes = 0
+        self._busy_at_snapshot = 0.0
+
+    @property
+    def serving(self) -> bool:
+        return self._merge is not None
+
+    def stop(self) -> None:
+        """Make a shard that is serving commit what it has, with a snapshot, and end."""
+        if self._merge is not None:
+            self._merge.stop()
+
+    async def run(self) -> None:
+        async with contextlib.AsyncExitStack() as stack:
+            stack.callback(self._worker.close)
+            for connector in (self.committer, *self._sources.values()):
+                stack.push_async_callback(connector.close)
+            await self._take_over()
+            self._merge = merge = Merge(self._sources[INPUT], self._sources.get(LABELS), None)
+            stack.callback(merge.close)
+            classifying = asyncio.create_task(self._classify(merge))
+            classifying.add_done_callback(lambda _: self._arrival.set())
+            stack.callback(classifying.cancel)
+            self._on_serving()
+            while not classifying.done():
+                await self._commit_next()
+            failure = classifying.result()
+            if self._backlog or self._monitor.shard(self.number).unsaved_since is not None:
+                await self._commit_with_snapshot()
+            if failure is not None:
+                raise failure
+
+    async def _take_over(self) -> None:
+        worker = self._worker
+        with self._monitor.busy("taking over a shard"):
+            await self.committer.producer.start()
+            recovered = await recover(self._job, self._layout, self.number, worker)
+            engine, self._progress = recovered.engine, recovered.progress
+            self._processor = Processor(engine, JsonWriter())
+            shown = self._monitor.shard(self.number)
+            shown.stats, shown.describe = engine.stats(), lambda: worker.run(engine.describe)
+            for role, source in self._sources.items():
+                await source.open(self._progress.position(role))
+                self._progress.move(role, source.position())
+            if not recovered.saved:
+                await self._commit_with_snapshot()
+            elif recovered.redo_seconds:
+                self._busy_at_snapshot = -recovered.redo_seconds
+                shown.changed()
+        log.info("serving shard %d, after %s records", self.number, f"{shown.stats.counts.rows:,}")
+
+    async def _classify(self, merge: Merge) -> StreamnbError | None:
+        """A source's failure is returned, not raised: what came before it is sound, and is still committed."""
+        processor = self._processor
+        deliveries = merge.deliveries(lambda: processor.step_rows, lambda: processor.engine.label_room)
+        while True:
+            try:
+                delivery, labels = await anext(deliveries)
+            except StopAsyncIteration:
+                return None
+            except StreamnbError as failure:
+                return failure
+            async with self._turn:
+                with self._monitor.busy("classifying"):
+                    work = await self._worker.run(self._step, delivery, LABELS if labels else INPUT)
+                self._backlog.append(work)
+            self._arrival.set()
+            if len(self._backlog) >= BACKLOG_STEPS or sum(w.size for w in self._backlog) >= BACKLOG_BYTES:
+                self._room.clear()
+                await self._room.wait()
+
+    def _step(self, delivery: Delivery, role: str) -> Work:
+        outcome = self._processor.process(delivery.parsed, labels=role == LABELS)
+        return Work.of(role, delivery, outcome, self._destinations)
+
+    async def _commit_next(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_CHECK_SECONDS):
+                await self._arrival.wait()
+        self._arrival.clear()
+        if self.committer.producer.worn_out:
+            raise ProducerFailed("the producer has sent as many messages as it can number")
+        if self._snapshot_due():
+            await self._commit_with_snapshot()
+        elif self._backlog:
+            await self.committer.commit(self._take_backlog(), self._progress)
+            self._monitor.shard(self.number).changed()
+
+    def _snapshot_due(self) -> bool:
+        # A journal cannot lead across a gap.
+        if any(work.delivery.origin.gap for work in self._backlog):
+            return True
+        if (unsaved_since := self._monitor.shard(self.number).unsaved_since) is None:
+            return False
+        shortest, longest = SNAPSHOT_SECONDS
+        patience = min(max(shortest, self._snapshot_bytes / SNAPSHOT_BYTES_PER_SECOND), longest)
+        worked = self._processor.busy_seconds - self._busy_at_snapshot
+        return worked >= REDO_SECONDS or time.time() - unsaved_since >= patience
+
+    def _take_backlog(self) -> list[Work]:
+        works, self._backlog = self._backlog, []
+        self._room.set()
+        for role, delivery in {work.role: work.delivery for work in works}.items():
+            self._progress.move(role, delivery.resume(None))
+            self._progress.blank = False
+        return works
+
+    async def _commit_with_snapshot(self) -> None:
+        async with self._turn:
+            works = self._take_backlog()
+            frozen = await self._worker.run(self._freeze)
+            self._busy_at_snapshot = self._processor.busy_seconds
+        snapshot = await asyncio.to_thread(pack, frozen)
+        self._snapshot_bytes = len(snapshot)
+        await self.committer.commit(works, self._progress, snapshot)
+        self._monitor.shard(self.number).saved()
+
+    def _freeze(self) -> Frozen:
+        return freeze(shard_snapshot(self._processor.engine, self._progress, self._layout))
