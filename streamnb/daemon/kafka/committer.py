@@ -11,6 +11,7 @@ from streamnb.connectors.delivery import Delivery
 from streamnb.connectors.kafka.parcels import parcel_of
 from streamnb.connectors.kafka.producer import Destination, Parcel, Producer
 from streamnb.connectors.kafka.state_log import entry_parcel, snapshot_parcel
+from streamnb.connectors.kafka.stretch import Stretch
 from streamnb.core.errors import StreamnbError
 from streamnb.daemon.job import Job
 from streamnb.daemon.kafka.journal import Range, to_entry
@@ -37,9 +38,9 @@ class Work:
 
     @classmethod
     def of(
-        cls, role: str, delivery: Delivery, outcome: Outcome, destinations: dict[str, Destination]
+        cls, role: str, delivery: Delivery, stretch: Stretch, outcome: Outcome, destinations: dict[str, Destination]
     ) -> "Work":
-        stretch = delivery.origin.between(delivery.start or 0, delivery.end)
+        """`stretch` holds the delivery's messages, and no others."""
         parcels = [parcel_of(Lines(outcome.lines, outcome.positions, stretch), destinations[OUTPUT])]
         rejects = reject_lines(outcome.rejects, delivery.source, delivery.unit)
         if rejects and REJECTS in destinations:

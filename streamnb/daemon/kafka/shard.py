@@ -9,7 +9,7 @@ from collections.abc import Callable
 from streamnb.connectors.delivery import Delivery
 from streamnb.connectors.kafka.producer import Destination, ProducerFailed
 from streamnb.connectors.kafka.source import KafkaSource
-from streamnb.connectors.worker import Worker
+from streamnb.connectors.worker import Worker, set_within
 from streamnb.core.errors import StreamnbError
 from streamnb.daemon.job import Job
 from streamnb.daemon.kafka.committer import Committer, Work
@@ -54,6 +54,7 @@ class Shard:
             for role, topic in layout.sources.items()
         }
         self._merge: Merge | None = None
+        self._stepped: dict[tuple[str, int], int] = {}
         self._backlog: list[Work] = []
         self._arrival, self._room = asyncio.Event(), asyncio.Event()
         # Held from a step until its work is in the backlog, so that a snapshot sees the two agree.
@@ -131,12 +132,14 @@ class Shard:
 
     def _step(self, delivery: Delivery, role: str) -> Work:
         outcome = self._processor.process(delivery.parsed, labels=role == LABELS)
-        return Work.of(role, delivery, outcome, self._destinations)
+        # The delivery may be any part of its origin: the one that follows the partition's last step.
+        partition = delivery.origin.partition
+        start = self._stepped.get((role, partition), 0)
+        stop = self._stepped[role, partition] = delivery.resume(None)[self._layout.identity[role]][str(partition)]
+        return Work.of(role, delivery, delivery.origin.between(start, stop), outcome, self._destinations)
 
     async def _commit_next(self) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_CHECK_SECONDS):
-                await self._arrival.wait()
+        await set_within(self._arrival, _CHECK_SECONDS)
         self._arrival.clear()
         if self.committer.producer.worn_out:
             raise ProducerFailed("the producer has sent as many messages as it can number")
