@@ -5,12 +5,11 @@ import json
 import random
 import subprocess
 import time
-import urllib.error
-import urllib.request
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic, RecordsToDelete
 
+from tests.deploy.support import http_get
 from tests.support import json_lines, run_command, start_command
 from tools.broker import HOST, free_port
 
@@ -140,6 +139,11 @@ class Topic:
     def values(self, at_least=0):
         return [json.loads(message.value) for message in self.messages(at_least)]
 
+    def inspected(self, *options):
+        result = run_command("inspect", self.url, "--json", *options)
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
 
 class Worker:
     """A `streamnb run` process, with its stdout and stderr in files."""
@@ -166,16 +170,7 @@ class Worker:
         assert self.log.count(words) >= times, self.log
 
     def get(self, path):
-        """The status and body of an endpoint; (None, "") if it does not listen."""
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        try:
-            with opener.open(f"http://{HOST}:{self.port}{path}", timeout=10) as reply:
-                return reply.status, reply.read().decode()
-        except urllib.error.HTTPError as reply:
-            with reply:
-                return reply.code, reply.read().decode()
-        except urllib.error.URLError:
-            return None, ""
+        return http_get(self.port, path)
 
     def stop(self):
         self.process.terminate()

@@ -61,9 +61,7 @@ def is_denial(error: BaseException) -> bool:
 
 
 class Cluster:
-    def __init__(
-        self, brokers: tuple[Node, ...], security: KafkaSecurity, monitor: Monitor
-    ) -> None:
+    def __init__(self, brokers: tuple[Node, ...], security: KafkaSecurity, monitor: Monitor) -> None:
         self.brokers = brokers
         self._security = security
         self._monitor = monitor

@@ -11,8 +11,8 @@ from aiokafka.protocol.admin import CreateTopicsRequest, DeleteRecordsRequest, D
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
 
-from streamnb.connectors.kafka.cluster import REQUEST_SECONDS, Cluster, Node, Unavailable, check
 from streamnb.connectors.kafka.address import parse_address
+from streamnb.connectors.kafka.cluster import REQUEST_SECONDS, Cluster, Node, Unavailable, check
 from streamnb.connectors.kafka.security import KafkaSecurity
 from streamnb.core.errors import StreamnbError, UsageError
 from streamnb.telemetry.monitor import Monitor

@@ -38,7 +38,12 @@ class Work:
 
     @classmethod
     def of(
-        cls, role: str, delivery: Delivery, stretch: Stretch, outcome: Outcome, destinations: dict[str, Destination]
+        cls,
+        role: str,
+        delivery: Delivery,
+        stretch: Stretch,
+        outcome: Outcome,
+        destinations: dict[str, Destination],
     ) -> "Work":
         """`stretch` holds the delivery's messages, and no others."""
         parcels = [parcel_of(Lines(outcome.lines, outcome.positions, stretch), destinations[OUTPUT])]
@@ -46,7 +51,9 @@ class Work:
         if rejects and REJECTS in destinations:
             positions = np.array([reject.position for reject in outcome.rejects])
             parcels.append(parcel_of(Lines(rejects, positions, stretch), destinations[REJECTS]))
-        return cls(role, delivery, outcome, Range.of(role, stretch) if len(stretch) else None, parcels, rejects)
+        return cls(
+            role, delivery, outcome, Range.of(role, stretch) if len(stretch) else None, parcels, rejects
+        )
 
     @property
     def size(self) -> int:
@@ -73,7 +80,7 @@ class Committer:
             state = entry_parcel(self._state, self._shard, to_entry(ranges, progress.positions))
         else:
             state = snapshot_parcel(self._state, self._shard, snapshot)
-        # 2. A file is outside the transaction, so it is written first: a crash repeats rejects, and loses none.
+        # 2. A file is outside the transaction, so it goes first: a crash repeats rejects, and loses none.
         if self._reject_file is not None and (rejects := b"".join(work.reject_lines for work in works)):
             await asyncio.to_thread(_append, self._reject_file, rejects)
         # 3. Predictions, rejects, progress and the group's offsets, all or nothing.
@@ -82,7 +89,9 @@ class Committer:
         self.published |= bool(works)
         for work in works:
             delivery = work.delivery
-            self._reporter.published(work.outcome, delivery.arrived, delivery.source, delivery.unit, self._shard)
+            self._reporter.published(
+                work.outcome, delivery.arrived, delivery.source, delivery.unit, self._shard
+            )
         # 4. A committed snapshot replaces all before it.
         if snapshot is not None:
             await self._delete_before(written[self._state.topic, self._shard])

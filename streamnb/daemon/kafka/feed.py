@@ -35,10 +35,11 @@ async def feed(job: Job, place: str, monitor: Monitor) -> int:
     if job.state is not None or job.labels is not None or job.output != "-":
         log.warning("--feed only publishes the rows: --output, --labels and --state are left alone")
     async with contextlib.AsyncExitStack() as stack:
-        source, sink = input_source(job, job.engine, monitor), kafka_sink(job, place, monitor)
-        rejects = rejects_sink(job, monitor)
-        for connector in filter(None, (source, sink, rejects)):
-            stack.push_async_callback(connector.close)
+        source = input_source(job, job.engine, monitor)
+        stack.push_async_callback(source.close)
+        sink, rejects = kafka_sink(job, place, monitor), rejects_sink(job, monitor)
+        for target in filter(None, (sink, rejects)):
+            stack.push_async_callback(target.close)
         feeding = asyncio.create_task(_feed(job, source, sink, rejects, monitor))
         with on_stop_signal(feeding.cancel):
             await asyncio.wait([feeding])
@@ -81,7 +82,9 @@ def _parcels(delivery: Delivery, id_column: str | None, to: Destination) -> tupl
     rejects = list(parsed.rejects)
     for row, (key, value) in enumerate(zip(keys, values, strict=True)):
         if len(key or b"") + len(value) > to.room:
-            rejects.append(parsed.reject(row, "limit", f"the row exceeds max.message.bytes of topic {to.topic}"))
+            rejects.append(
+                parsed.reject(row, "limit", f"the row exceeds max.message.bytes of topic {to.topic}")
+            )
             continue
         partition = choose(key, partitions, partitions) if to.partitions > 1 else 0
         messages[partition][0].append(key)

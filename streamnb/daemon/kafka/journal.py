@@ -53,7 +53,9 @@ async def reread(
         for wanted in ranges:
             role, partition = place = wanted.role, wanted.partition
             if place not in readers:
-                readers[place] = TopicReader(topics[role], {partition: wanted.start}, {partition: ends[place]})
+                readers[place] = TopicReader(
+                    topics[role], {partition: wanted.start}, {partition: ends[place]}
+                )
             for stretch in await _read_range(readers[place], wanted):
                 yield role, stretch
     finally:

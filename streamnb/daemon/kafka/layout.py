@@ -41,7 +41,7 @@ class Layout:
         if job.labels is not None:
             if not is_kafka(job.labels):
                 raise UsageError(
-                    "from topic to topic, --labels must be a topic too, so that another worker can take over: "
+                    "from topic to topic, --labels must be a topic too, so that any worker can read it: "
                     "`streamnb replay FILE --feed kafka://…` publishes a file"
                 )
             sources[LABELS] = topic(job.labels)
@@ -83,11 +83,11 @@ class Layout:
         rows, labels = self.sources[INPUT], self.sources.get(LABELS)
         if self.shards > rows.partitions:
             raise UsageError(
-                f"--shards {self.shards} needs as many partitions, and topic {rows.name} has {rows.partitions}"
+                f"--shards {self.shards} needs as many partitions, and {rows.name} has {rows.partitions}"
             )
         if self.shards > 1 and labels is not None and labels.partitions != rows.partitions:
             raise UsageError(
-                f"with --shards, a label must reach the shard of its row: give {labels.name} the same keys as "
+                f"with --shards, a label must reach its row's shard: give {labels.name} the same keys as "
                 f"{rows.name}, and {rows.partitions} partitions instead of {labels.partitions}"
             )
 

@@ -41,7 +41,7 @@ def shard_snapshot(engine: Engine, progress: Progress, layout: Layout) -> Snapsh
 
 
 async def preview(job: Job, layout: Layout, worker: Worker) -> Engine:
-    """An engine like the shards', so that a worker can refuse wrong settings before it stands in for another."""
+    """An engine like the shards', so that wrong settings are refused now and not at a failover."""
     state = await read_state_log(layout.state, 0) if layout.state.partitions else StateLog()
     snapshot = await worker.run(_last_snapshot, state, layout)
     if snapshot is None:

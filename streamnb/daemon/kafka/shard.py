@@ -42,7 +42,13 @@ class Shard:
     _progress: Progress
 
     def __init__(
-        self, job: Job, layout: Layout, destinations: dict[str, Destination], number: int, monitor: Monitor, on_serving: Callable[[], None]
+        self,
+        job: Job,
+        layout: Layout,
+        destinations: dict[str, Destination],
+        number: int,
+        monitor: Monitor,
+        on_serving: Callable[[], None],
     ) -> None:
         self.number = number
         self.committer = Committer(job, layout, destinations, number, monitor)
@@ -74,8 +80,9 @@ class Shard:
     async def run(self) -> None:
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self._worker.close)
-            for connector in (self.committer, *self._sources.values()):
-                stack.push_async_callback(connector.close)
+            stack.push_async_callback(self.committer.close)
+            for source in self._sources.values():
+                stack.push_async_callback(source.close)
             await self._take_over()
             self._merge = merge = Merge(self._sources[INPUT], self._sources.get(LABELS), None)
             stack.callback(merge.close)
@@ -111,7 +118,7 @@ class Shard:
         log.info("serving shard %d, after %s records", self.number, f"{shown.stats.counts.rows:,}")
 
     async def _classify(self, merge: Merge) -> StreamnbError | None:
-        """A source's failure is returned, not raised: what came before it is sound, and is still committed."""
+        """A source's failure is returned, not raised, so that what came before it is still committed."""
         processor = self._processor
         deliveries = merge.deliveries(lambda: processor.step_rows, lambda: processor.engine.label_room)
         while True:
@@ -135,7 +142,9 @@ class Shard:
         # The delivery may be any part of its origin: the one that follows the partition's last step.
         partition = delivery.origin.partition
         start = self._stepped.get((role, partition), 0)
-        stop = self._stepped[role, partition] = delivery.resume(None)[self._layout.identity[role]][str(partition)]
+        stop = self._stepped[role, partition] = delivery.resume(None)[self._layout.identity[role]][
+            str(partition)
+        ]
         return Work.of(role, delivery, delivery.origin.between(start, stop), outcome, self._destinations)
 
     async def _commit_next(self) -> None:
