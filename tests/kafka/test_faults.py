@@ -49,7 +49,7 @@ class Traffic(threading.Thread):
 
 
 def published(worker):
-    found = re.search(r"^streamnb_predictions_total (\S+)", worker.get("/metrics")[1], re.MULTILINE)
+    found = re.search(r'^streamnb_records_total{outcome="predicted"} (\S+)', worker.get("/metrics")[1], re.MULTILINE)
     return float(found[1]) if found else 0
 
 

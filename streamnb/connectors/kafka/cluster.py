@@ -40,6 +40,7 @@ _ACCESS_ERRORS = (
 )
 # Passing conditions that aiokafka does not know as such, mostly around a change of leader.
 _PASSING_CODES = {8, 9, 74, 75, 78}
+_HANG_UPS = 3
 
 
 class Unavailable(StreamnbError):
@@ -57,7 +58,7 @@ def check(code: int, action: str) -> None:
 
 def is_denial(error: BaseException) -> bool:
     """Whether an aiokafka error is about rights, so that trying again is of no use."""
-    return isinstance(error.__cause__ or error, _ACCESS_ERRORS) or isinstance(error, _ACCESS_ERRORS)
+    return any(isinstance(cause, _ACCESS_ERRORS) for cause in (error, error.__cause__))
 
 
 class Cluster:
@@ -75,6 +76,8 @@ class Cluster:
         self._connecting: dict[tuple[Node, object], asyncio.Lock] = defaultdict(asyncio.Lock)
         self._overdue: set[object] = set()
         self._trouble: str | None = None
+        # Counted only until the first answer.
+        self._hang_ups: int | None = 0
 
     def __str__(self) -> str:
         return ",".join(self.brokers)
@@ -102,7 +105,7 @@ class Cluster:
         connection = None
         try:
             connection = await self._connection(node, lane)
-            return await connection.send(request)
+            reply = await connection.send(request)
         except _LOGIN_ERRORS as error:
             raise StreamnbError(self._login_failure(node, error)) from None
         except ssl.SSLCertVerificationError as error:
@@ -115,7 +118,10 @@ class Cluster:
         except (OSError, errors.KafkaError) as error:
             if connection is not None:
                 connection.close()
+                self._note_hang_up(node, error)
             raise Unavailable(self._connection_failure(error)) from None
+        self._hang_ups = None
+        return reply
 
     async def _connection(self, node: Node, lane: object) -> Any:
         async with self._connecting[node, lane]:
@@ -125,6 +131,17 @@ class Cluster:
                 connection = await create_conn(host.strip("[]"), int(port), **self._options)
                 self._connections[node, lane] = connection
             return connection
+
+    def _note_hang_up(self, node: Node, error: Exception) -> None:
+        """A broker that wants a login greets a client without one, and hangs up on its first request."""
+        if self._hang_ups is None or "SASL" in self._security.protocol or isinstance(error, TimeoutError):
+            return
+        self._hang_ups += 1
+        if self._hang_ups >= _HANG_UPS:
+            raise StreamnbError(
+                f"Kafka at {node} hangs up on every request, as it does without a login: "
+                "set kafka.sasl_username and kafka.sasl_password"
+            ) from None
 
     def _login_failure(self, node: Node, error: Exception) -> str:
         mechanism = self._security.sasl_mechanism.upper()
@@ -139,7 +156,8 @@ class Cluster:
         if isinstance(error, TimeoutError):
             return "no answer"
         if isinstance(error, errors.KafkaError | ssl.SSLError | ConnectionResetError):
-            return f"it closed the connection; if it is up, does it speak {self._security.protocol}?"
+            doubt = "" if self._hang_ups is None else f"; does it speak {self._security.protocol}?"
+            return f"it closed the connection{doubt}"
         if isinstance(error, OSError) and error.errno:
             return os.strerror(error.errno) if error.errno > 0 else str(error.strerror)
         return "no connection"

@@ -13,7 +13,7 @@ from streamnb.connectors.kafka.topic import Topic
 log = logging.getLogger("streamnb")
 
 # How long a job that is ending still waits for the broker.
-GRACE_SECONDS = 10.0
+GRACE_SECONDS = 5.0
 
 
 class KafkaSink:
