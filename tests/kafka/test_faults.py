@@ -35,7 +35,9 @@ class Traffic(threading.Thread):
             while not self.ending:
                 fresh = rows(10, len(self.records))
                 messages = [(json.dumps(record).encode(), record["id"].encode()) for record in fresh]
-                await asyncio.gather(*[await producer.send(self.topic.name, *message) for message in messages])
+                await asyncio.gather(
+                    *[await producer.send(self.topic.name, *message) for message in messages]
+                )
                 self.records += fresh
                 await asyncio.sleep(0.01)
 
@@ -49,7 +51,9 @@ class Traffic(threading.Thread):
 
 
 def published(worker):
-    found = re.search(r'^streamnb_records_total{outcome="predicted"} (\S+)', worker.get("/metrics")[1], re.MULTILINE)
+    found = re.search(
+        r'^streamnb_records_total{outcome="predicted"} (\S+)', worker.get("/metrics")[1], re.MULTILINE
+    )
     return float(found[1]) if found else 0
 
 

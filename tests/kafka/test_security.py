@@ -11,8 +11,8 @@ from tests.support import run_command
 from tools.broker import HOST, Broker, free_port
 
 PASSWORD = "correct-horse-battery"
-LISTENER = "listener.name.sasl_ssl"
-MODULES = "org.apache.kafka.common.security"
+SECURE = "listener.name.sasl_ssl"
+JAAS = "org.apache.kafka.common.security"
 
 
 @pytest.fixture(scope="module")
@@ -26,9 +26,9 @@ def secured(broker_tools, tmp_path_factory):
     settings = {
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": "keystore.pem",
-        f"{LISTENER}.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
-        f"{LISTENER}.plain.sasl.jaas.config": f'{MODULES}.plain.PlainLoginModule required user_ann="{PASSWORD}";',
-        f"{LISTENER}.scram-sha-512.sasl.jaas.config": f"{MODULES}.scram.ScramLoginModule required;",
+        f"{SECURE}.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+        f"{SECURE}.plain.sasl.jaas.config": f'{JAAS}.plain.PlainLoginModule required user_ann="{PASSWORD}";',
+        f"{SECURE}.scram-sha-512.sasl.jaas.config": f"{JAAS}.scram.ScramLoginModule required;",
     }
     scram = ["--add-scram", f"SCRAM-SHA-512=[name=ann,password={PASSWORD}]"]
     with Broker(folder, settings=settings, secure_port=port, format_options=scram) as broker:

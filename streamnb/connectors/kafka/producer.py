@@ -176,5 +176,7 @@ def _explained() -> Iterator[None]:
         if is_denial(error):
             raise StreamnbError(f"Kafka refused to let us write: {cause}") from None
         if isinstance(cause, errors.UnknownError):
-            raise WriteRefused("Kafka called a message invalid, as a compacted topic does one with no key") from None
+            raise WriteRefused(
+                "Kafka called a message invalid, as a compacted topic does one with no key"
+            ) from None
         raise WriteRefused(f"writing to Kafka failed: {cause}") from None
