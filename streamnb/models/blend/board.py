@@ -7,17 +7,17 @@ from streamnb.core.hashing import mix
 from streamnb.core.intrinsics import double_to_bits
 from streamnb.core.kernel import inner
 from streamnb.core.lanes import LANES, Lanes, exp, largest, load, maximum, padded, splat, store, total
-from streamnb.core.state import Bytes, Floats, Floats2, Ints, Singles, Singles2, State
+from streamnb.core.state import Bools, Bytes, Floats, Floats2, Ints, Singles, Singles2, State
 from streamnb.models.codebook import CODES, MOST_BINS, Codebook
 from streamnb.models.rows import Rows
 from streamnb.models.window import Window
 
-# A row's votes: each is a vector of class log-odds.
-(NEAR_SOFT, NEAR_SHARP, FAR_SOFT, FAR_SHARP, TREES, TREES_LATELY, NETWORK, KEYS, LAST_LABEL, MIXED, MIXED_STEADY) = range(11)
-VOTES = 11
-
-_SAMPLE_ROWS = 1024
-_CLOSED = -100.0
+# A row's votes. The first is the log of the classes' long-run shares; each other is log-odds to add to it.
+PRIOR, KEYS, TREND, FAR_SOFT, FAR_SHARP = range(5)
+# These follow the latest rows closely, which misleads when labels come late.
+RECENT_PRIOR, LATEST_PRIOR, LAST_LABEL, NEAR_SOFT, NEAR_SHARP = range(5, 10)
+TREES, TREES_LATELY, NETWORK, MIXED, MIXED_STEADY, BOX = range(10, 16)
+VOTES = 16
 
 
 class Board(State):
@@ -26,20 +26,27 @@ class Board(State):
     book: Codebook
 
     stride: int  # numbers per class vector
-    closed: Singles  # per class: far below zero unless the class is open
+    shares: Singles2  # [row, class]: the long-run prior
+    # Per row: the chance that two rows differ in class. Where it is low, rows teach little, and memories stretch.
+    impurity: Singles
+    latest_prior: Singles  # the vote and the impurity of the last row learned
+    latest_impurity: float
     votes: Singles2  # [row, vote * stride + class]
     residual: Singles  # the work vector of `softmax_residual`
     # The columns that the costly parts read.
     active: Ints
+    is_code: Bools
     # The latest so many rows of the window follow the present concept.
     fresh_since: int
 
     rank: Singles2  # [column, code]: the share of a column's numbers that lie below the middle of a bin
+    middle: Floats2  # [column, code]
+    density: Floats2  # [column, code]: how fast the rank rises within a bin
     centre: Floats
     inverse_spread: Floats
     t: Floats
 
-    scratch = ("votes", "residual")
+    scratch = ("votes", "residual", "shares", "impurity")
 
     def __init__(self, rows: Rows, window: Window, book: Codebook) -> None:
         self.rows, self.window, self.book = rows, window, book
@@ -48,12 +55,12 @@ class Board(State):
         self.stride = padded(class_room)
         self.votes = np.zeros((len(self.rows.step), VOTES * self.stride), np.float32)
         self.residual = np.zeros(self.stride, np.float32)
-        self.open_classes()
+        self.shares = np.zeros((len(self.rows.step), self.stride), np.float32)
+        self.impurity = np.zeros(len(self.rows.step), np.float32)
+        self.latest_prior = widened(self.latest_prior, self.stride)
         if len(self.centre) != self.book.width:
             self.measure_columns()
 
-    def open_classes(self) -> None:
-        self.closed = np.where(np.arange(self.stride) < self.rows.classes, 0, _CLOSED).astype(np.float32)
 
     def measure_columns(self) -> None:
         book, window = self.book, self.window
@@ -65,7 +72,10 @@ class Board(State):
         last_edge = np.maximum(book.bins[:, None] - 2, 0)
         above = np.take_along_axis(book.edges, np.minimum(np.arange(MOST_BINS), last_edge), axis=1)
         above = np.clip(np.nan_to_num(above, posinf=0), -1e150, 1e150)
-        middle = (above + np.concatenate([above[:, :1], above[:, :-1]], axis=1)) / 2
+        below = np.concatenate([above[:, :1], above[:, :-1]], axis=1)
+        middle = (above + below) / 2
+        density = np.divide(shares, above - below, out=np.zeros_like(shares), where=above - below > 1e-150)
+        self.middle, self.density = np.pad(middle, ((0, 0), (1, 0))), np.pad(density, ((0, 0), (1, 0)))
         self.centre = (shares * middle).sum(axis=1)
         spread = np.sqrt((shares * (middle - self.centre[:, None]) ** 2).sum(axis=1))
         self.inverse_spread = np.divide(1, spread, out=np.zeros(book.width), where=spread > 1e-150)
@@ -82,7 +92,7 @@ def widened(array: Singles2, stride: int) -> Singles2:
 
 @inner
 def is_binned(board: Board, column: int, value: float) -> bool:
-    return is_number(value) and board.book.bins[np.uint64(column)] > 0
+    return is_number(value) and board.book.bins[np.uint64(column)] > 0 and not board.is_code[np.uint64(column)]
 
 
 @inner
@@ -90,7 +100,8 @@ def position(board: Board, column: int, value: float, code: int) -> float:
     """A binned number on a scale with a spread near 1: half its rank, half its distance from the mean."""
     at = np.uint64(column)
     deviation = min(max((value - board.centre[at]) * board.inverse_spread[at], -3.0), 3.0)
-    return (board.rank[at, code] - 0.5) * 3.46 * board.t[0] + deviation * (1 - board.t[0])  # type: ignore[no-any-return]
+    rank = board.rank[at, code] + (value - board.middle[at, code]) * board.density[at, code]
+    return (min(max(rank, 0.0), 1.0) - 0.5) * 3.46 * board.t[0] + deviation * (1 - board.t[0])  # type: ignore[no-any-return]
 
 
 @inner
@@ -108,21 +119,21 @@ def subset_key(board: Board, members: Ints, values: Floats, codes: Bytes, seed: 
         value = values[np.uint64(column)]
         part = double_to_bits(value)
         part ^= part >> 32
-        if grain and is_binned(board, column, value):
+        if grain and is_number(value) and board.book.bins[np.uint64(column)]:
             part = int(board.rank[np.uint64(column), codes[np.uint64(column)]] * np.float32(grain)) + 1
         key = (key + part) * 0x2545F4914F6CDD1D
     return mix(key, 0) | 1
 
 
 @inner
-def softmax_residual(board: Board, scores: Singles, start: int, label: int) -> None:
+def softmax_residual(board: Board, prior: Singles, scores: Singles, start: int, label: int) -> None:
     """Set `board.residual` to the label's indicator minus the softmax of the vector at `start`."""
     residual, highest, sums = board.residual, splat(-1e30), splat(0)
     for lane in range(0, board.stride, LANES):
-        highest = maximum(highest, load(scores, start + lane) + load(board.closed, lane))
+        highest = maximum(highest, load(scores, start + lane) + load(prior, lane))
     peak = largest(highest)
     for lane in range(0, board.stride, LANES):
-        weights = exp(load(scores, start + lane) + load(board.closed, lane) - peak)
+        weights = exp(load(scores, start + lane) + load(prior, lane) - peak)
         store(residual, lane, weights)
         sums += weights
     scale = np.float32(-1) / total(sums)

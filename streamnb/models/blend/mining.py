@@ -40,8 +40,8 @@ class Miner(State):
 
     def __init__(self, trees: Trees, t) -> None:
         self.trees = trees
-        self.t = np.array([t("step", 0.2), t("l2", 10), t("floor", 0.1), t("mingain", 0.0), t("clip", 3), t("l2leaf", 5), t("stale", 0.0)], float)
-        rows = int(t("sample", 2048))
+        self.t = np.array([t("step", 0.2), t("l2", 10), t("floor", 0.1), t("mingain", 0.0), t("clip", 3), t("l2leaf", 10), t("stale", 0.0)], float)
+        rows = int(t("sample", 8192))
         self.place, self.node, self.picked = (np.zeros(rows + 1, np.int32) for _ in range(3))
         self.summary = np.zeros((rows, LANES), np.float32)
         self.node_rows = np.zeros(2 * LEAVES, np.int32)
@@ -55,8 +55,9 @@ class Miner(State):
         self.leaf_sums = np.zeros((LEAVES, 2 * board.stride), np.float32)
         self.gain = np.concatenate([self.gain, np.zeros(board.book.width - len(self.gain))])
 
-    def mine(self, columns: Ints, random: np.random.Generator) -> None:
+    def mine(self, columns: Ints, most_rows: int, random: np.random.Generator) -> None:
         self.columns = columns
+        self.size = int(min(len(self.summary), most_rows))
         self.projection = draw_projection(random, self.trees.board.rows.classes)
         _sample(self, random.random())
         _grow(self)
@@ -73,23 +74,19 @@ def _sample(miner: Miner, offset: float) -> None:
     for age in range(0, fresh, 8):
         mass += trees.surprise[np.uint64(place_of(window, age))] * 8
     floor = np.float32(miner.t[2] * mass / fresh + 1e-4)
-    rate = np.float32(0.95 * len(miner.summary) / (mass + floor * fresh) if fresh > len(miner.summary) else 1e6)
-    size, due = 0, np.float32(offset)
+    rate = np.float32(0.95 * miner.size / (mass + floor * fresh) if fresh > miner.size else 1e6)
+    size, due = 0, int(offset * 65536)
     for age in range(fresh):
         place = place_of(window, age)
-        before = int(due)
-        due += min(np.float32(1), (trees.surprise[np.uint64(place)] + floor) * rate)
+        due += int(min(np.float32(1), (trees.surprise[np.uint64(place)] + floor) * rate) * np.float32(65536))
         miner.place[np.uint64(size)] = place
-        size = min(size + (int(due) > before), len(miner.summary))
+        size = min(due >> 16, miner.size)
     miner.size = size
     for row in range(size):
         place, residual = miner.place[row], miner.residual[row]
         label = window.label[place]
         weight = np.float32(1) / min(np.float32(1), (trees.surprise[place] + floor) * rate)
-        oldest = (tree * LEAVES + trees.leaf[tree, place]) * stride
-        for lane in range(0, stride, LANES):
-            store(residual, lane, load(trees.score[place], lane) - load(trees.weight, oldest + lane))
-        softmax_residual(board, residual, 0, label)
+        softmax_residual(board, board.latest_prior, trees.score, place * stride, label)
         trees.surprise[place] = board.residual[label]
         bend = splat(0)
         for lane in range(0, stride, LANES):
@@ -205,14 +202,12 @@ def _plant(miner: Miner) -> None:
     for leaf in range(LEAVES):
         for lane in range(0, stride, LANES):
             step = load(sums[leaf], lane) / (load(sums[leaf], stride + lane) + miner.t[5])
-            store(sums[leaf], stride + lane, load(weight[leaf], lane))
             store(weight[leaf], lane, minimum(maximum(step, -miner.t[4]), miner.t[4]) * miner.t[0])
             store(trees.lately[tree, leaf], lane, splat(0))
     for age in range(min(window.size, window.pushed - trees.board.fresh_since)):
         place = np.uint64(place_of(window, age))
         leaf, score = find_leaf(column, right, window.codes[place]), trees.score[place]
-        old = (2 * np.int64(leaves[place]) + 1) * stride
         for lane in range(0, stride, LANES):
-            store(score, lane, load(score, lane) + load(weight, leaf * stride + lane) - load(sums, old + lane))
+            store(score, lane, load(score, lane) + load(weight, leaf * stride + lane))
         leaves[place] = leaf
     trees.grown += 1

@@ -41,16 +41,15 @@ def combine(mixer: Mixer, inputs: Singles, stride: int, scores: Singles, start: 
 
 
 @inner
-def train(mixer: Mixer, board: Board, inputs: Singles, scores: Singles, start: int, label: int) -> None:
-    """One step, given the scores that `combine` made of these inputs."""
-    softmax_residual(board, scores, start, label)
+def train(mixer: Mixer, board: Board, inputs: Singles, pace: float) -> None:
+    """One step, given in `board.residual` the error of what `combine` made of these inputs."""
     gradient, residual, stride = mixer.gradient, board.residual, board.stride
     for index in range(mixer.inputs):
         agreement = load(inputs, index * stride) * load(residual, 0)
         for lane in range(LANES, stride, LANES):
             agreement += load(inputs, index * stride + lane) * load(residual, lane)
         gradient[index] = total(agreement)
-    rate, decay, floor = np.float32(mixer.rate), np.float32(mixer.decay), np.float32(mixer.floor)
+    rate, decay, floor = np.float32(mixer.rate), np.float32(1 - (1 - mixer.decay) * pace), np.float32(mixer.floor)
     for index in range(0, mixer.inputs, LANES):
         # The tiny term keeps an idle input's sum from fading into the slow denormal range.
         step = load(gradient, index)

@@ -5,7 +5,7 @@ import numpy as np
 
 from streamnb.models.base import ModelOptions, Work
 from streamnb.models.binning import Binning
-from streamnb.models.blend import neighbours, network, terms, trees
+from streamnb.models.blend import neighbours, network, priors, terms, trees, trend
 from streamnb.models.blend.board import Board, draw_projection
 from streamnb.models.blend.mining import Miner
 from streamnb.models.blend.search import measure
@@ -32,6 +32,11 @@ class Blend(WindowModel):
         self.network = network.Network(self.board, self.random, t)
         self.trees = trees.Trees(self.board, int(t("trees", 96)), t)
         self.miner = Miner(self.trees, t)
+        self.priors = priors.Priors(self.board)
+        self.next_review = 2048
+        self.trees_rest = False
+        self.rest_left = 0
+        self.trend = trend.Trend(self.board, t)
         self.verdict = Verdict(self.board, t)
         self.tree_credit = 0.0
         self.planned = 0
@@ -45,13 +50,14 @@ class Blend(WindowModel):
 
     def open_class(self, label: int) -> None:
         super().open_class(label)
-        self.board.open_classes()
         self.verdict.projection = draw_projection(self.random, self.classes)
 
     def rebuild(self) -> None:
         self.board.reshape(self.class_room)
         self.terms.reshape(self.class_room)
         self.trees.reshape()
+        self.trend.reshape()
+        self.priors.reshape()
         self.miner.reshape(40)
         self.verdict.reshape()
         self._select()
@@ -64,6 +70,7 @@ class Blend(WindowModel):
         if t("cut", 1):
             self.board.fresh_since = max(self.board.fresh_since, self.window.pushed - max(fresh_rows, 32))
             self.tree_credit += t("burst", 4)
+            self.rest_left = min(self.rest_left, 1)
             self.next_selection = min(self.next_selection, self.window.pushed + 128)
 
     def _members(self, subsets):
@@ -81,18 +88,23 @@ class Blend(WindowModel):
         book, window, board = self.book, self.window, self.board
         self.next_selection = window.pushed + min(max(window.pushed - board.fresh_since, 16), 4096)
         columns = np.flatnonzero(~self.encoder.text.is_text & ~self.encoder.has_arrays)
-        places = window.places(min(2048, window.pushed - board.fresh_since))
+        places = window.places(min(int(t("selrows", 4096)), window.pushed - board.fresh_since))
         sample = window.values[places[-256:, None], columns]
         whole = ~((sample != np.round(sample)) & (sample == sample)).any(axis=0)
-        self.exact = np.zeros(book.width, bool); self.exact[columns] = whole | (book.bins[columns] < 30)
+        self.exact = np.zeros(book.width, bool); self.exact[columns] = whole
         self.few = book.bins <= 8
         singles = [[c, 0] for c in columns.tolist() if self.exact[c]] + [[c, int(t("g1", 16))] for c in columns.tolist() if not self.few[c]]
         self.relevance = np.zeros(book.width)
+        board.is_code = np.zeros(book.width, bool)
         if len(places) > 8:
             targets = self.verdict.projection[window.label[places]]
             targets = targets - targets.mean(axis=0)
             z = self._measure(singles, targets)
             np.maximum.at(self.relevance, [s[0] for s in singles], z)
+            ex = np.zeros(book.width); bi = np.zeros(book.width)
+            for (c, g), v in zip(singles, z):
+                (bi if g else ex)[c] = v
+            board.is_code = (book.bins >= 30) & (ex > np.maximum(bi * t("codez", 1.1), 2))
             if len(columns) > 48:
                 singles = [s for s, v in zip(singles, z) if v > t("zmin", 2.5)]
         order = columns[np.argsort(-self.relevance[columns], kind="stable")]
@@ -112,7 +124,7 @@ class Blend(WindowModel):
         self.neighbours.rebuild(board.active if t("knn", 1) else board.active[:0], w if t("knn", 1) else w[:0])
 
     def _gene(self, column, size):
-        if self.few[column]:
+        if self.few[column] or self.board.is_code[column]:
             return [column, 0]
         if self.exact[column] and self.window.pushed > 256 and self.random.random() < 0.5:
             return [column, 0]
@@ -121,7 +133,7 @@ class Blend(WindowModel):
     def _install(self):
         groups = self.singles + self.subsets
         seeds = np.array([int.from_bytes(hashlib.blake2b(repr(g).encode(), digest_size=8).digest(), "little", signed=True) for g in groups], np.int64)
-        self.terms.install(self._members(groups), seeds, min(int(t("replay", 4096)), self.window.pushed - self.board.fresh_since))
+        self.terms.install(self._members(groups), seeds, min(int(t("replay", 4096)) * (8 if self.board.is_code.any() else 1), self.window.pushed - self.board.fresh_since))
 
     def _generation(self):
         active, r = self.board.active, self.random
@@ -146,7 +158,7 @@ class Blend(WindowModel):
                 kids.append(kid)
         if not kids:
             return
-        places = self.window.places(min(int(t("garows", 2048)), self.window.pushed - self.board.fresh_since))
+        places = self.window.places(min(int(t("garows", 2048)) * (4 if self.board.is_code.any() else 1), self.window.pushed - self.board.fresh_since))
         z = self._measure(kids, self.verdict.residual[places])
         if z.max() > t("zga", 2.0):
             if len(self.subsets) >= t("most", 24):
@@ -155,10 +167,13 @@ class Blend(WindowModel):
             self._install()
 
     def score_and_learn(self, work: Work) -> None:
+        priors.vote(self.priors)
         neighbours.vote(self.neighbours)
         if t("net", 1):
             network.vote(self.network, 0)
         trees.vote(self.trees)
+        if t("trend", 1):
+            trend.vote(self.trend)
         terms.vote(self.terms, work)
         decide(self.verdict, work)
 
@@ -179,8 +194,22 @@ class Blend(WindowModel):
         if t("net", 1) and t("replays", 2):
             network.vote(self.network, int(rows * t("replays", 2)))
         fresh = min(window.size, window.pushed - board.fresh_since)
-        self.tree_credit += rows / (t("i0", 24) + fresh * t("i1", 0.01)) * t("tree", 1)
+        self.tree_credit += rows / (t("i0", 16) + fresh * t("i1", 0.01)) * t("tree", 1) * (0.25 if self.trees_rest else 1)
+        if window.pushed >= self.next_review:
+            self.next_review = window.pushed + 512
+            final, of_trees, *of_far = self.verdict.mistakes
+            of_far = min(of_far)
+            self.verdict.mistakes *= 0.75
+            self.trees_rest = bool(fresh >= 2048 and of_trees > t("rest", 1.5) * final + 10)
+            if self.rest_left:
+                self.rest_left -= 1
+                self.verdict.mistakes[2:] = self.verdict.mistakes[0]
+            elif of_far > t("restk", 1.3) * final + 60:
+                self.rest_left = 16
+            self.neighbours.far_blocks = self.neighbours.near_blocks if self.rest_left else 1024
         while self.tree_credit >= 1 and self.classes > 1:
             self.tree_credit -= 1
-            count = min(max(int(len(board.active) * t("cols", 0.7) + 0.5), min(3, len(board.active))), 40)
-            self.miner.mine(self.random.permutation(board.active)[:count], self.random)
+            count = min(max(int(len(board.active) * t("cols", 0.8) + 0.5), min(3, len(board.active))), 40)
+            for _ in range(min(2, self.trees.grown - self.trees.retired + 1 - (len(self.trees.column) // (4 if self.trees_rest else 1)))):
+                trees.retire_oldest(self.trees)
+            self.miner.mine(self.random.permutation(board.active)[:count], max(2048, fresh // t("part", 4)) // (2 if self.trees_rest else 1), self.random)

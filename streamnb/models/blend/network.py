@@ -56,7 +56,7 @@ def _forward(network: Network, values: Floats, codes: Bytes) -> None:
         if is_binned(board, column, value):
             source, size = column, position(board, column, value, codes[np.uint64(column)])
         else:
-            source, size = mix(double_to_bits(value) if codes[np.uint64(column)] else 0, column), network.t[4]
+            source, size = mix(double_to_bits(value), column), network.t[4]
         network.input_row[index] = (1 + np.int64(np.uint64(source) % np.uint64(_EMBEDDINGS - 1))) * units
         network.input_size[index] = size * scale
     for unit in range(0, units, _WIDE):
@@ -72,9 +72,9 @@ def _forward(network: Network, values: Floats, codes: Bytes) -> None:
 
 
 @inner
-def _backward(network: Network, label: int, pace: float) -> None:
+def _backward(network: Network, prior: Singles, label: int, pace: float) -> None:
     board, units = network.board, len(network.hidden)
-    softmax_residual(board, network.scores, 0, label)
+    softmax_residual(board, prior, network.scores, 0, label)
     for unit in range(0, units, _WIDE):
         hidden = load_wide(network.hidden, unit)
         blame, step = hidden * 0, hidden * (network.t[1] * pace)
@@ -105,4 +105,4 @@ def vote(network: Network, replays: int) -> None:
             for lane in range(0, board.stride, LANES):
                 store(board.votes[row], NETWORK * board.stride + lane, load(network.scores, lane))
         if label >= 0:
-            _backward(network, label, network.t[2] if replays else 1.0)
+            _backward(network, board.latest_prior if replays else board.votes[row], label, network.t[2] if replays else 1.0)

@@ -8,7 +8,7 @@ from streamnb.core.lanes import LANES, load, log, splat, sqrt, store, total
 from streamnb.core.state import Floats, Ints, Ints2, Longs, Singles, Singles2, State
 from streamnb.models.base import Work
 from streamnb.models.blend.board import (
-    KEYS, LAST_LABEL, MIXED, MIXED_STEADY, Board, indicator, softmax_residual, subset_key, widened,
+    KEYS, RECENT_PRIOR, MIXED, MIXED_STEADY, Board, indicator, softmax_residual, subset_key, widened,
 )
 from streamnb.models.blend.mixer import Mixer, combine, train
 from streamnb.models.key_table import KeyTable, find_key, use_key
@@ -20,7 +20,7 @@ _SLOW_TOTAL, _FAST_TOTAL, _SQUARES = 1, 2, 3
 _SLOW, _FAST, _WEIGHT = range(3)
 _PRIOR_MEMORIES = (2000.0, 60.0, 6.0)
 # Inputs beside the groups' own.
-STEADY_EXTRA = 1 + KINDS + 3
+STEADY_EXTRA = 2 * KINDS + 5
 RECENT_EXTRA = 5
 
 
@@ -49,14 +49,12 @@ class Terms(State):
     def __init__(self, board: Board, t) -> None:
         self.board, self.table, self.keys = board, KeyTable(3), Keys(rich=True)
         self.mixer, self.steady_mixer = (Mixer(t("mr", 0.02), t("md", 0.999), t("mf", 1.0)) for _ in range(2))
-        self.t = np.array([t("alpha", 1.5), t("slow", 300), t("fast", 6), t("lr", 0.1), t("lrt", 0.5), t("lr0", 0.5), t("lrd", 1.0), t("talpha", 1.5), t("lr0t", 0.1)], float)
-        self.priors = np.zeros((len(_PRIOR_MEMORIES), LANES), np.float32)
+        self.t = np.array([t("alpha", 1.5), t("slow", 300), t("fast", 6), t("lr", 0.15), t("lrt", 1.5), t("lr0", 0.5), t("lrd", 1.0), t("talpha", 1.5), t("lr0t", 1), t("lin", 0), t("margin", 0), t("temp", 1), t("k0", 1), t("k1", 1), t("k2", 1), t("kp", 0.5)], float)
         self.kind_count = np.zeros(KINDS, np.float32)
         self.members = np.zeros((0, 2 * MOST_MEMBERS), np.int32)
         weights = np.zeros(STEADY_EXTRA + RECENT_EXTRA, np.float32)
-        weights[0] = 0.5
-        weights[1 : 1 + KINDS] = t("w0t", 0.3)
-        weights[1 + KINDS] = 0.3
+        weights[:KINDS] = t("w0t", 0.3)
+        weights[1 + 2 * KINDS] = 0.3
         self.w0 = t("w0", 0.5)
         self.mixer.start(weights, weights * 0)
         self.steady_mixer.start(weights[:STEADY_EXTRA], weights[:STEADY_EXTRA] * 0)
@@ -65,7 +63,6 @@ class Terms(State):
     def reshape(self, class_room: int) -> None:
         stride = self.board.stride
         self.table.fit(class_room)
-        self.priors = widened(self.priors, stride)
         self.inputs = np.zeros(self.mixer.inputs * stride, np.float32)
         self.per_prior = np.zeros(stride, np.float32)
         self.key = np.zeros(len(self.seed) + limits.KEYS_PER_ROW, np.int64)
@@ -94,10 +91,10 @@ class Terms(State):
 
 
 @inner
-def _count(terms: Terms, place: int, label: int) -> None:
+def _count(terms: Terms, place: int, label: int, pace: float) -> None:
     """Once a key has counted its limit it scales down as it adds, so each key forgets at its own pace."""
     cell, stride = terms.table.rows[np.uint64(place)], terms.board.stride
-    slow_limit, fast_limit = np.float32(terms.t[1]), np.float32(terms.t[2])
+    slow_limit, fast_limit = np.float32(terms.t[1] / pace), np.float32(terms.t[2] / pace)
     slow = np.float32(1) - np.float32(1) / slow_limit if cell[_SLOW_TOTAL] >= slow_limit else np.float32(1)
     fast = np.float32(1) - np.float32(1) / fast_limit
     cell[_SLOW_TOTAL] += np.float32(1)
@@ -114,23 +111,7 @@ def _replay(terms: Terms, groups: Longs, rows: int) -> None:
         for age in range(rows - 1, -1, -1):
             at = place_of(window, age)
             key = subset_key(terms.board, terms.members[group], window.values[at], window.codes[at], terms.seed[group])
-            _count(terms, use_key(terms.table, key, 0), window.label[at])
-
-
-@inner
-def _read_priors(terms: Terms, recent: int) -> None:
-    stride, inputs = terms.board.stride, terms.inputs
-    rows = np.float32(0)
-    for lane in range(0, stride, LANES):
-        rows += total(load(terms.priors, lane))
-    share = np.float32(1 / max(terms.board.rows.classes, 1))
-    for lane in range(0, stride, LANES):
-        prior = (load(terms.priors, lane) + share) / (rows + np.float32(1))
-        store(terms.per_prior, lane, 1 / (prior * terms.t[0]))
-        store(inputs, lane, log(prior))
-        store(inputs, recent + lane, log(load(terms.priors, stride + lane) / prior + 1.5))
-        store(inputs, recent + stride + lane, log(load(terms.priors, 2 * stride + lane) / prior + 1.5))
-        store(inputs, recent + 2 * stride + lane, indicator(terms.last_label, lane) * 2)
+            _count(terms, use_key(terms.table, key, 0), window.label[at], min(2 * terms.board.latest_impurity, 1.0))
 
 
 @inner
@@ -146,31 +127,35 @@ def _read_keys(terms: Terms, votes: Singles, recent: int) -> None:
             store(inputs, recent + (RECENT_EXTRA + group) * stride + lane, fast)
             weights += load(cells, cell + 2 * stride)
         store(votes, KEYS * stride + lane, weights)
-        for kind in range(KINDS):
-            store(inputs, (1 + kind) * stride + lane, splat(0))
+        for kind in range(2 * KINDS):
+            store(inputs, kind * stride + lane, splat(0))
     for index in range(keys.count):
         if terms.place[groups + index]:
             cell, scale = terms.place[groups + index] * length + LANES, terms.kind_count[keys.kind[index]]
-            term = (1 + keys.kind[index]) * stride
+            term = keys.kind[index] * stride
             ta = np.float32(terms.t[0] / terms.t[7])
+            share = scale * np.float32(terms.t[9]) / (cells[terms.place[groups + index], _SLOW_TOTAL] + np.float32(1))
             for lane in range(0, stride, LANES):
                 odds = log(load(cells, cell + lane) * load(terms.per_prior, lane) * ta + 1)
                 store(inputs, term + lane, load(inputs, term + lane) + odds * scale)
+                store(inputs, term + KINDS * stride + lane, load(inputs, term + KINDS * stride + lane) + load(cells, cell + lane) * share)
                 weights = load(votes, KEYS * stride + lane) + load(cells, cell + 2 * stride + lane) * scale
                 store(votes, KEYS * stride + lane, weights)
 
 
 @inner
-def _learn_keys(terms: Terms, votes: Singles, label: int) -> None:
+def _learn_keys(terms: Terms, votes: Singles, label: int, pace: float) -> None:
     board, table, stride, groups = terms.board, terms.table, terms.board.stride, len(terms.seed)
-    softmax_residual(board, votes, KEYS * stride, label)
+    for lane in range(0, stride, LANES):
+        store(terms.per_prior, lane, load(votes, KEYS * stride + lane) * terms.t[11] - indicator(label, lane) * (terms.t[10] if terms.keys.count else 0))
+    softmax_residual(board, votes, terms.per_prior, 0, label)
     size = np.float32(0)
     for lane in range(0, stride, LANES):
         size += total(load(board.residual, lane) * load(board.residual, lane))
     for index in range(groups + terms.keys.count):
         place = use_key(table, terms.key[index], terms.place[index])
-        _count(terms, place, label)
         cell = table.rows[np.uint64(place)]
+        _count(terms, place, label, pace)
         cell[_SQUARES] = cell[_SQUARES] * np.float32(terms.t[6]) + size
         step = np.float32(terms.t[3] if index < groups else terms.t[4]) / np.sqrt(cell[_SQUARES] + np.float32(terms.t[5] if index < groups else terms.t[8]))
         for lane in range(0, stride, LANES):
@@ -194,27 +179,22 @@ def vote(terms: Terms, work: Work) -> None:
             terms.key[groups + index] = keys.key[index]
             terms.kind_count[keys.kind[index]] += 1
         for kind in range(KINDS):
-            terms.kind_count[kind] = 1 / np.sqrt(terms.kind_count[kind])
+            terms.kind_count[kind] = terms.t[12 + kind] / terms.kind_count[kind] ** terms.t[15]
         for index in range(groups + keys.count):
             terms.place[index] = find_key(terms.table, terms.key[index])
-        _read_priors(terms, recent)
-        _read_keys(terms, votes, recent)
+        pace = min(2 * board.impurity[row], 1.0)
         for lane in range(0, stride, LANES):
-            store(votes, LAST_LABEL * stride + lane, load(inputs, recent + 2 * stride + lane))
-            store(inputs, (1 + KINDS) * stride + lane, load(votes, KEYS * stride + lane))
-            for k in range(2):
-                store(inputs, (2 + KINDS + k) * stride + lane, load(votes, (2 + k) * stride + lane))
-                store(inputs, recent + (3 + k) * stride + lane, load(votes, k * stride + lane))
+            store(terms.per_prior, lane, (2 * board.impurity[row] / terms.t[0]) / load(board.shares[row], lane))
+        _read_keys(terms, votes, recent)
+        for at in range(0, RECENT_PRIOR * stride, LANES):
+            store(inputs, 2 * KINDS * stride + at, load(votes, at))
+            store(inputs, recent + at, load(votes, RECENT_PRIOR * stride + at))
         terms.late |= label >= 0 and not rows.serve[row] and work.ticket[rows.step[row]] >= 0
         for which in range(1 + terms.late):
             mixer = terms.steady_mixer if which else terms.mixer
             combine(mixer, inputs, stride, votes, (MIXED + which) * stride)
             if label >= 0:
-                train(mixer, board, inputs, votes, (MIXED + which) * stride, label)
+                softmax_residual(board, votes, votes, (MIXED + which) * stride, label)
+                train(mixer, board, inputs, pace)
         if label >= 0:
-            _learn_keys(terms, votes, label)
-            terms.last_label = label
-            for memory in range(len(_PRIOR_MEMORIES)):
-                for lane in range(0, stride, LANES):
-                    faded = load(terms.priors, memory * stride + lane) * (1 - 1 / _PRIOR_MEMORIES[memory])
-                    store(terms.priors, memory * stride + lane, faded + indicator(label, lane) + 1e-12)
+            _learn_keys(terms, votes, label, pace)

@@ -17,6 +17,8 @@ class Trees(State):
     """Node `n` has the children `2n` and `2n + 1`; the root is node 1."""
 
     board: Board
+    # The live trees are those numbered from `retired` up to `grown`; each lies at its number modulo the ring's length.
+    retired: int
     grown: int
     column: Ints2  # [tree, node]
     right: Words2  # [tree, node]: the codes that go right
@@ -43,9 +45,8 @@ class Trees(State):
         stride, capacity = self.board.stride, self.board.window.capacity
         if len(self.score) != capacity:
             # The window's rows have moved, so the trees start again.
-            self.grown = 0
-            self.weight[:] = 0
-            self.leaf = np.zeros((len(self.column), capacity), np.uint8)
+            self.retired = self.grown
+            self.leaf = np.zeros((len(self.column), capacity + 64), np.uint8)
             self.score, self.surprise = np.zeros((capacity, stride), np.float32), np.ones(capacity, np.float32)
         self.weight, self.lately = widened(self.weight, stride), widened(self.lately, stride)
         self.score = widened(self.score, stride)
@@ -80,14 +81,34 @@ def find_leaf(column: Ints, right: Words2, codes: Bytes) -> int:
     return node - LEAVES
 
 
+@inner
+def find_leaves(trees: Trees, codes: Bytes) -> None:
+    """Fill `reached` with the row's leaf in each live tree, numbered across the ring."""
+    tree = trees.retired % len(trees.reached)
+    for index in range(trees.grown - trees.retired):
+        at = np.uint64(tree)
+        trees.reached[index] = tree * LEAVES + find_leaf(trees.column[at], trees.right[at], codes)
+        tree = tree + 1 if tree + 1 < len(trees.reached) else 0
+
+
+@kernel
+def retire_oldest(trees: Trees) -> None:
+    board, tree = trees.board, trees.retired % len(trees.column)
+    weight, leaves, stride = trees.weight[tree], trees.leaf[tree], board.stride
+    for lane in range(0, stride, LANES):
+        for place in range(min(board.window.pushed, len(trees.score))):
+            at = place * stride + lane
+            store(trees.score, at, load(trees.score, at) - load(weight, leaves[place] * stride + lane))
+    trees.retired += 1
+
+
 @kernel
 def vote(trees: Trees) -> None:
     board, reached = trees.board, trees.reached
-    rows, stride, place, count = board.rows, board.stride, board.window.head, min(trees.grown, len(reached))
+    rows, stride, place, count = board.rows, board.stride, board.window.head, trees.grown - trees.retired
     for row in range(rows.count):
         votes, codes, label = board.votes[row], rows.codes[row], rows.label[row]
-        for tree in range(count):
-            reached[tree] = tree * LEAVES + find_leaf(trees.column[tree], trees.right[tree], codes)
+        find_leaves(trees, codes)
         for lane in range(0, stride, LANES):
             mined, lately = splat(0), splat(0)
             for tree in range(count):
@@ -97,7 +118,7 @@ def vote(trees: Trees) -> None:
             store(votes, TREES_LATELY * stride + lane, mined + lately)
         if label < 0:
             continue
-        softmax_residual(board, votes, TREES_LATELY * stride, label)
+        softmax_residual(board, votes, votes, TREES_LATELY * stride, label)
         for lane in range(0, stride, LANES):
             store(trees.score[place], lane, load(votes, TREES * stride + lane))
             step = load(board.residual, lane) * trees.t[0]
@@ -105,7 +126,7 @@ def vote(trees: Trees) -> None:
                 at = reached[tree] * stride + lane
                 store(trees.lately, at, load(trees.lately, at) + step)
         for tree in range(count):
-            trees.leaf[tree, np.uint64(place)] = reached[tree] & (LEAVES - 1)
-        softmax_residual(board, votes, TREES * stride, label)
+            trees.leaf[np.uint64(reached[tree] >> DEPTH), np.uint64(place)] = reached[tree] & (LEAVES - 1)
+        softmax_residual(board, votes, votes, TREES * stride, label)
         trees.surprise[place] = board.residual[label]
         place = place + 1 if place + 1 < len(trees.surprise) else 0

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from streamnb.core.kernel import kernel
+from streamnb.core.kernel import inner, kernel
 from streamnb.core.lanes import LANES, load, store
 from streamnb.core.state import Floats, Longs, Singles, Singles2, State
 from streamnb.models.base import Work
-from streamnb.models.blend.board import MIXED, NETWORK, TREES_LATELY, VOTES, Board, project
+from streamnb.models.blend.board import MIXED, NETWORK, TREES_LATELY, VOTES, Board, project, softmax_residual, FAR_SOFT
 from streamnb.models.blend.mixer import Mixer, combine, train
 from streamnb.models.window import push
 
@@ -23,11 +23,13 @@ class Verdict(State):
     projection: Singles2
     residual: Singles2  # [place in the window, lane]
     scores: Singles
+    mistakes: Floats
 
     scratch = ("scores",)
 
     def __init__(self, board: Board, t) -> None:
         self.board = board
+        self.mistakes = np.zeros(4)
         self.mixer = Mixer(t("vr", 0.02), t("vd", 0.999), t("vf", 1.0))
         weights = np.zeros(VOTES, np.float32)
         weights[[MIXED, TREES_LATELY, NETWORK]] = t("v0", 0.6), 0.25, 0.15
@@ -43,6 +45,14 @@ class Verdict(State):
         self.scores = np.zeros(self.board.stride, np.float32)
 
 
+@inner
+def _is_wrong(prior: Singles, scores: Singles, start: int, classes: int, label: int) -> bool:
+    wrong = False
+    for other in range(classes):
+        wrong |= prior[other] + scores[start + other] > prior[label] + scores[start + label]
+    return wrong
+
+
 @kernel
 def decide(verdict: Verdict, work: Work) -> None:
     board, mixer = verdict.board, verdict.mixer
@@ -54,12 +64,17 @@ def decide(verdict: Verdict, work: Work) -> None:
             verdict.ticket[memo] = ticket
             for at in range(0, len(votes), LANES):
                 store(verdict.served[memo], at, load(votes, at))
-        elif ticket >= 0 and verdict.ticket[memo] == ticket:
+        elif ticket >= 0 and verdict.ticket[memo] == ticket and verdict.served[memo, label] > -50:
             votes = verdict.served[memo]
         combine(mixer, votes, stride, verdict.scores, 0)
         for other in range(rows.classes):
-            rows.scores[row, other] = verdict.scores[other]
+            rows.scores[row, other] = votes[other] + verdict.scores[other]
         if label >= 0:
-            train(mixer, board, votes, verdict.scores, 0, label)
+            verdict.mistakes[0] += _is_wrong(votes, verdict.scores, 0, rows.classes, label)
+            verdict.mistakes[1] += _is_wrong(votes, votes, TREES_LATELY * stride, rows.classes, label)
+            verdict.mistakes[2] += _is_wrong(votes, votes, FAR_SOFT * stride, rows.classes, label)
+            verdict.mistakes[3] += _is_wrong(votes, votes, (FAR_SOFT + 1) * stride, rows.classes, label)
+            softmax_residual(board, votes, verdict.scores, 0, label)
+            train(mixer, board, votes, min(2 * board.impurity[row], 1.0))
             store(verdict.residual, board.window.head * LANES, project(board, verdict.projection))
             push(board.window, rows, row)
