@@ -14,7 +14,7 @@ class Unavailable(Exception):
     """A section lacks a program or some data. The run says so and goes on."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Bench:
     work: Path  # a temporary folder
     results: Path
@@ -59,6 +59,10 @@ class Bench:
             else "**missed**"
         )
         self.targets.append((what, _cell(figure, style), f"{relation} {goal:g}", verdict))
+
+
+def ratio(figure: float | None, other: float | None) -> float | None:
+    return None if figure is None or other is None else figure / other
 
 
 def _cell(value: Any, style: str) -> str:

@@ -13,7 +13,7 @@ from benchmarks.harness import Bench, Unavailable
 
 @dataclass(frozen=True, eq=False)
 class Stream:
-    """CSV with a header and one line to a row. The label is the last column."""
+    """CSV with a header. The label is the last column."""
 
     name: str
     csv: bytes
@@ -22,12 +22,14 @@ class Stream:
 
     @classmethod
     def of(cls, name: str, frame: pl.DataFrame, **told: tuple[str, ...]) -> "Stream":
-        return cls(name, frame.write_csv().encode(), **told)
+        stream = cls(name, frame.write_csv().encode(), **told)
+        vars(stream)["frame"] = frame  # spares parsing it back
+        return stream
 
     @functools.cached_property
     def frame(self) -> pl.DataFrame:
-        frame = pl.read_csv(self.csv, infer_schema_length=None)
-        return frame.with_columns(pl.nth(-1).cast(pl.String))
+        label = self.csv[: self.csv.index(b"\n")].rpartition(b",")[2].decode().strip()
+        return pl.read_csv(self.csv, infer_schema_length=None, schema_overrides={label: pl.String})
 
     @property
     def rows(self) -> int:
@@ -79,19 +81,22 @@ class Stream:
         return "\n".join(lines) + "\n"
 
 
-def public(bench: Bench, kind: str, name: str) -> Stream:
+@functools.cache
+def public(bench: Bench, kind: str, name: str, **told: tuple[str, ...]) -> Stream:
     """From the folder `kind` of BENCHMARK_DATA."""
     if bench.data is None:
         raise Unavailable(f"{name} needs BENCHMARK_DATA")
-    stream = Stream(name, gzip.decompress((bench.data / kind / f"{name}.csv.gz").read_bytes()))
+    stream = Stream(name, gzip.decompress((bench.data / kind / f"{name}.csv.gz").read_bytes()), **told)
     return stream.head(2_000) if bench.quick else stream
 
 
+@functools.cache
 def main_stream(bench: Bench) -> Stream:
     """elec, on which the speed targets are set; without the data, a generated stream of its shape."""
     return public(bench, "streams", "elec") if bench.data else generated(bench.rows(45_000))
 
 
+@functools.cache
 def all_streams(bench: Bench) -> list[Stream]:
     if bench.data is None:
         rows = bench.rows(30_000)
