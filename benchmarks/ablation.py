@@ -15,7 +15,10 @@ def run(bench: Bench) -> None:
     if bench.data:
         jobs = {public(bench, "jobs", name): measure for name, measure in _JOBS.items()}
     else:
-        jobs = {generated_text(bench.rows(10_000)): "accuracy", payments(bench.rows(200_000)): "average_precision"}
+        jobs = {
+            generated_text(bench.rows(10_000)): "accuracy",
+            payments(bench.rows(200_000)): "average_precision",
+        }
     measures = ["accuracy"] * len(streams) + list(jobs.values())
 
     def scores(*options: str) -> list[float]:
@@ -23,11 +26,20 @@ def run(bench: Bench) -> None:
         return [100 * result[measure] for result, measure in zip(results, measures, strict=True)]
 
     whole, count = scores(), len(streams)
-    rows = [("Nothing: the scores", f"{statistics.mean(whole[:count]):.2f}", None, *(f"{score:.2f}" for score in whole[count:]))]
+    rows = [
+        (
+            "Nothing: the scores",
+            f"{statistics.mean(whole[:count]):.2f}",
+            None,
+            *(f"{score:.2f}" for score in whole[count:]),
+        )
+    ]
     for part in PARTS:
         changes = [score - full for score, full in zip(scores("--set", f"{part}=0"), whole, strict=True)]
         most, where = min(zip(changes, (stream.name for stream in streams), strict=False))
-        rows.append((f"`{part}`", statistics.mean(changes[:count]), f"{most:+.2f} on {where}", *changes[count:]))
+        rows.append(
+            (f"`{part}`", statistics.mean(changes[:count]), f"{most:+.2f} on {where}", *changes[count:])
+        )
     bench.table(
         "Ablation",
         "`streamnb evaluate --set PART=0`, labels at once: the change in points when one part is left out.",

@@ -23,7 +23,15 @@ def draw(points: Sequence[tuple[str, float, float]], streams: int, path: Path) -
         colour, side = ("#666666", -1) if peer else ("#0072b2", 1)
         axes.scatter(rate, accuracy, 45 if peer else 80, colour, zorder=3)
         label = _PEER_NAMES.get(name, f"streamnb {name}")
-        axes.annotate(label, (rate, accuracy), (0, 13 * side), textcoords="offset points", color=colour, ha="center", va="center")
+        axes.annotate(
+            label,
+            (rate, accuracy),
+            (0, 13 * side),
+            textcoords="offset points",
+            color=colour,
+            ha="center",
+            va="center",
+        )
     axes.set(
         xscale="log",
         xlabel="Rows per CPU-second, geometric mean (streamnb: text in and out; MOA: in memory)",

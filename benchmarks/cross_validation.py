@@ -6,7 +6,18 @@ from benchmarks.harness import Bench, Unavailable
 from benchmarks.scoring import evaluate
 from streamnb.models.registry import MODEL_NAMES
 
-_DATA = ("iris", "labor", "bupa", "vote", "breast-cancer", "diabetes", "credit-g", "tic-tac-toe", "car", "kr-vs-kp")
+_DATA = (
+    "iris",
+    "labor",
+    "bupa",
+    "vote",
+    "breast-cancer",
+    "diabetes",
+    "credit-g",
+    "tic-tac-toe",
+    "car",
+    "kr-vs-kp",
+)
 # A model, its base, and by how many points it should err less.
 _GOALS = (("nbsp", "nb", 3.3), ("aodsp", "aode", 2.5))
 _UNDER_NB = ("gnbc", "tan", "esba", "bcep", "epds", "pbds")
@@ -28,6 +39,8 @@ def run(bench: Bench) -> None:
         [(f"`{model}`", *figures, means[model]) for model, figures in errors.items()],
     )
     for model, base, goal in _GOALS:
-        bench.target(f"{model}: mean error below {base}'s, points", means[base] - means[model], "at least", goal, ".2f")
+        bench.target(
+            f"{model}: mean error below {base}'s, points", means[base] - means[model], "at least", goal, ".2f"
+        )
     for model in _UNDER_NB:
         bench.target(f"{model}: mean error less nb's, points", means[model] - means["nb"], "under", 0, "+.2f")

@@ -40,8 +40,16 @@ def _paths(bench: Bench, stream: Stream) -> None:
     bench.table("Interfaces", f"Rows per CPU-second on {stream.name}.", {"Path": "", **_RATES}, rows)
     for (model, (peer, goal)), theirs in zip(_MODELS.items(), peers, strict=True):
         own = rates[model]
-        bench.target(f"{model}: late labels, share of the inline rate", own[_LATE] / own[_INLINE], "at least", 0.5, ".2f")
-        bench.target(f"{model} by row against river's {peer}, times as fast", own[_BY_ROW] / theirs, "at least", goal)
+        bench.target(
+            f"{model}: late labels, share of the inline rate",
+            own[_LATE] / own[_INLINE],
+            "at least",
+            0.5,
+            ".2f",
+        )
+        bench.target(
+            f"{model} by row against river's {peer}, times as fast", own[_BY_ROW] / theirs, "at least", goal
+        )
 
 
 def _path_rates(bench: Bench, model: str, stream: Stream) -> dict[str, float]:
@@ -80,7 +88,9 @@ def _overheads(bench: Bench, stream: Stream) -> None:
             "`--state`, journalling a pipe": (timer(bench, *invocation(model, "--state", FOLDER)), 10),
             "A scrape each second": (timer(bench, *invocation(model, "--listen", f"{HOST}:{port}")), 3),
         }
-        times = 1 + int(bench.seconds(_OVERHEAD_SECONDS) * pipe_timing(bench, model, stream).rate / stream.rows)
+        times = 1 + int(
+            bench.seconds(_OVERHEAD_SECONDS) * pipe_timing(bench, model, stream).rate / stream.rows
+        )
         timers = [pipe(bench, model), *(each for each, _ in variants.values())]
         with _scraping(port) as pages:
             rounds = [[each.once(stream, times).rate for each in timers] for _ in range(_ROUNDS)]
@@ -107,7 +117,10 @@ def _scraping(port: int) -> Iterator[list[int]]:
 
     def scrape() -> None:
         while not stop.wait(1):
-            with contextlib.suppress(OSError), opener.open(f"http://{HOST}:{port}/metrics", timeout=5) as page:
+            with (
+                contextlib.suppress(OSError),
+                opener.open(f"http://{HOST}:{port}/metrics", timeout=5) as page,
+            ):
                 pages.append(len(page.read()))
 
     thread = threading.Thread(target=scrape)

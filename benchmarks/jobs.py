@@ -37,7 +37,9 @@ def _fraud(bench: Bench) -> None:
         [(name, *score.values()) for name, score in scores.items()],
     )
     own, *others = (score["average_precision"] for score in scores.values())
-    bench.target("Fraud: average precision over Vowpal Wabbit's best, points", own - max(others), "at least", 0, "+.2f")
+    bench.target(
+        "Fraud: average precision over Vowpal Wabbit's best, points", own - max(others), "at least", 0, "+.2f"
+    )
     bench.target("Fraud: peak memory, MB", ours.usage.megabytes, "under", 300, ".0f")
 
 
@@ -48,7 +50,9 @@ def _public_jobs(bench: Bench) -> None:
         for measure, goal in _GOALS[name].items():
             peers = recorded_peers(bench, "jobs").filter(stream=name, measure=measure)
             best = peers.sort("percent").select("learner", "percent").row(-1)
-            rows.append((name, spelled := measure.replace("_", " ").replace("auc", "AUC"), scores[measure], *best))
+            rows.append(
+                (name, spelled := measure.replace("_", " ").replace("auc", "AUC"), scores[measure], *best)
+            )
             bench.target(f"{name}: {spelled}, %", scores[measure], "at least", goal, ".2f")
     bench.table(
         "Jobs",
@@ -62,7 +66,9 @@ def _default_label(bench: Bench) -> None:
     stream = public(bench, "jobs", "mammography")
     common, rare = stream.classes
     records = stream.frame.with_row_index("id")
-    labels = records.filter(pl.col(stream.label) == rare).select("id", stream.label, due=pl.col("id") + _LATE + 0.5)
+    labels = records.filter(pl.col(stream.label) == rare).select(
+        "id", stream.label, due=pl.col("id") + _LATE + 0.5
+    )
     unlabelled = records.with_columns(pl.lit(None, pl.String).alias(stream.label), due=pl.col("id") + 0.0)
     sparse = Stream.of("sparse", pl.concat([unlabelled, labels], how="diagonal").sort("due").drop("due"))
     scores = {
@@ -73,4 +79,10 @@ def _default_label(bench: Bench) -> None:
     }
     rows = [(name, *score.values()) for name, score in scores.items()]
     bench.table("Silence as a label", "blend on mammography.", {"Labels sent": "", **_RANKING}, rows)
-    bench.target("Default label: AUC apart from an equal delay, points", abs(rows[0][1] - rows[1][1]), "under", 1, ".2f")
+    bench.target(
+        "Default label: AUC apart from an equal delay, points",
+        abs(rows[0][1] - rows[1][1]),
+        "under",
+        1,
+        ".2f",
+    )

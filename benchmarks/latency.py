@@ -29,7 +29,10 @@ def run(bench: Bench) -> None:
         "Latency",
         f"From writing a row of {stream.name} to reading its prediction, over {len(waits):,} rows sent one at a"
         f" time, periodic work included. Start-up is the median of {_STARTS}.",
-        {"Model": ""} | dict.fromkeys(["Median, ms", "99%, ms", "99.9%, ms", "Longest, ms", "Start to first prediction, s"], ".2f"),
+        {"Model": ""}
+        | dict.fromkeys(
+            ["Median, ms", "99%, ms", "99.9%, ms", "Longest, ms", "Start to first prediction, s"], ".2f"
+        ),
         rows,
     )
     with tempfile.TemporaryDirectory(dir=bench.work) as cache:

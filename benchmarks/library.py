@@ -4,8 +4,6 @@ import itertools
 import time
 from typing import Any
 
-import polars as pl
-
 import streamnb
 from benchmarks.harness import Bench
 from benchmarks.peers import loop_rate

@@ -33,7 +33,9 @@ MOA_LEARNERS = {
 RIVER_LEARNERS: dict[str, Callable[[], Any]] = {
     "naive Bayes": naive_bayes.GaussianNB,
     "ARFClassifier": lambda: forest.ARFClassifier(seed=0),
-    "BagOfWords and MultinomialNB": lambda: feature_extraction.BagOfWords(on="text") | naive_bayes.MultinomialNB(),
+    "BagOfWords and MultinomialNB": lambda: (
+        feature_extraction.BagOfWords(on="text") | naive_bayes.MultinomialNB()
+    ),
 }
 _COPY_JAR = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy"
 # Its parser and its learner are two threads. On one core they waste less CPU time on handing rows over.
@@ -102,7 +104,10 @@ def moa_rates(bench: Bench, trials: Sequence[tuple[str, Stream, float]]) -> list
     files = {stream: bench.work / f"{stream.name}.arff" for _, stream, _ in trials}
     for stream, path in files.items():
         path.write_text("".join(_arff(stream)))
-    words = [(MOA_LEARNERS[learner], files[stream], str(bench.seconds(seconds))) for learner, stream, seconds in trials]
+    words = [
+        (MOA_LEARNERS[learner], files[stream], str(bench.seconds(seconds)))
+        for learner, stream, seconds in trials
+    ]
     driver = Path(__file__).with_name("MoaTimer.java")
     command = ["java", "-XX:+UseSerialGC", "-cp", jar, driver, *itertools.chain(*words)]
     return [float(rate) for rate in subprocess.check_output(command, text=True).split()]

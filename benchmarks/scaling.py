@@ -36,7 +36,15 @@ def _shapes(bench: Bench) -> None:
         stream = generated(bench.rows(length), columns, classes, categories)
         timings = [pipe(bench, model).time(stream, 0.5) for model in _MODELS]
         figures = [figure for timing in timings for figure in (timing.rate, timing.megabytes)]
-        rows.append((columns, "categories" if categories else "numbers", classes, *figures, vw_timing(bench, stream, 0.3).rate))
+        rows.append(
+            (
+                columns,
+                "categories" if categories else "numbers",
+                classes,
+                *figures,
+                vw_timing(bench, stream, 0.3).rate,
+            )
+        )
     bench.table(
         "Columns and classes",
         "Rows per CPU-second through the CSV pipe. Ten times the columns or classes is ten times the text to read or"
@@ -44,7 +52,9 @@ def _shapes(bench: Bench) -> None:
         {"Columns": ",", "Of": "", "Classes": ",", **_FIGURES, "Vowpal Wabbit, rows/s": ",.0f"},
         rows,
     )
-    bench.target("Peak memory at any shape, MB", max(max(row[4], row[6]) for row in rows), "under", 300, ".0f")
+    bench.target(
+        "Peak memory at any shape, MB", max(max(row[4], row[6]) for row in rows), "under", 300, ".0f"
+    )
 
 
 def _lengths(bench: Bench) -> None:
@@ -52,7 +62,10 @@ def _lengths(bench: Bench) -> None:
     for model, lengths in _LENGTHS.items():
         timer = Timer(bench, invocation(model), _write_with_sessions)
         timings = [timer.once(stream, length // 100_000) for length in lengths]
-        rows += [(f"`{model}`", bench.rows(length), each.rate, each.megabytes) for length, each in zip(lengths, timings, strict=True)]
+        rows += [
+            (f"`{model}`", bench.rows(length), each.rate, each.megabytes)
+            for length, each in zip(lengths, timings, strict=True)
+        ]
         growth = timings[-1].megabytes / timings[-2].megabytes
         bench.target(f"{model}: memory at ten times the rows, as a multiple", growth, "under", 1.1, ".2f")
     bench.table(

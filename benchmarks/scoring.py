@@ -33,8 +33,12 @@ class Published:
         chances = pl.Struct({class_name(stream.classes[-1]): pl.Float64})
         with tempfile.TemporaryDirectory(dir=bench.work) as folder:
             path, output = (sent or stream).write(Path(folder)), Path(folder, "predictions.jsonl")
-            self.usage = measure([*STREAMNB, "replay", path, "--label", stream.label, *options], output=output)
-            lines = pl.read_ndjson(output, schema={"prediction": pl.String, "confidence": pl.Float64, "probabilities": chances})
+            self.usage = measure(
+                [*STREAMNB, "replay", path, "--label", stream.label, *options], output=output
+            )
+            lines = pl.read_ndjson(
+                output, schema={"prediction": pl.String, "confidence": pl.Float64, "probabilities": chances}
+            )
         truth = stream.frame[stream.label].replace({name: class_name(name) for name in stream.classes})
         self._hits = (lines["prediction"] == truth).fill_null(False).to_numpy()
         self._confidence = lines["confidence"].fill_null(0).to_numpy()
@@ -55,7 +59,10 @@ class Published:
 
 def ranking(stream: Stream, chances: pl.Series) -> dict[str, float]:
     """Percent, for the rarest class."""
-    rare, chances = (stream.frame[stream.label] == stream.classes[-1])[_FIRST_RANKED:], chances[_FIRST_RANKED:]
+    rare, chances = (
+        (stream.frame[stream.label] == stream.classes[-1])[_FIRST_RANKED:],
+        chances[_FIRST_RANKED:],
+    )
     return {
         "auc": 100 * metrics.roc_auc_score(rare, chances),
         "average_precision": 100 * metrics.average_precision_score(rare, chances),
@@ -72,10 +79,14 @@ def evaluate(bench: Bench, data: Sequence[Stream | Path], *options: object) -> l
     """What `streamnb evaluate` says of the models, by data set. Every label column is renamed `class`."""
     with tempfile.TemporaryDirectory(dir=bench.work) as folder:
         paths = [
-            each if isinstance(each, Path) else Stream.of(each.name, each.frame.rename({each.label: "class"})).write(Path(folder))
+            each
+            if isinstance(each, Path)
+            else Stream.of(each.name, each.frame.rename({each.label: "class"})).write(Path(folder))
             for each in data
         ]
-        measure([*STREAMNB, "evaluate", *paths, *options, "--json"], output=(output := Path(folder, "scores")))
+        measure(
+            [*STREAMNB, "evaluate", *paths, *options, "--json"], output=(output := Path(folder, "scores"))
+        )
         results = json.loads(output.read_text())
     return [result for result in results if result["model"] not in ("majority", "no-change")]
 

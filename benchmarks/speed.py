@@ -16,7 +16,13 @@ Rates = dict[str, float | None]
 
 _MODELS = ("nb", "aode", "blend")
 _FRAME, _VW, _ARF = "nb, frame", "Vowpal Wabbit", "river ARF"
-_GOALS = (("nb", _VW, 3), ("aode", _VW, 2), ("blend", _ARF, 10), ("blend", "moa-arf100", 150), (_FRAME, "moa-nb", 2))
+_GOALS = (
+    ("nb", _VW, 3),
+    ("aode", _VW, 2),
+    ("blend", _ARF, 10),
+    ("blend", "moa-arf100", 150),
+    (_FRAME, "moa-nb", 2),
+)
 # MOA's seconds on the main stream, and on each of the others.
 _MOA_SECONDS = {"moa-nb": (1, 0.2), "moa-hat": (1, 0.2), "moa-arf10": (1, 0.3), "moa-arf100": (10, 0.8)}
 _BRIEF = 0.5
@@ -26,11 +32,20 @@ def run(bench: Bench) -> None:
     main, streams = main_stream(bench), all_streams(bench)
     rates = {stream: _rates(bench, stream, stream is main) for stream in streams}
     warm_up = [(learner, main, 1.0) for learner in MOA_LEARNERS]
-    trials = [(name, stream, seconds[stream is not main]) for stream in streams for name, seconds in _MOA_SECONDS.items()]
-    for (name, stream, _), rate in zip(trials, moa_rates(bench, warm_up + trials)[len(warm_up) :], strict=True):
+    trials = [
+        (name, stream, seconds[stream is not main])
+        for stream in streams
+        for name, seconds in _MOA_SECONDS.items()
+    ]
+    for (name, stream, _), rate in zip(
+        trials, moa_rates(bench, warm_up + trials)[len(warm_up) :], strict=True
+    ):
         rates[stream][name] = rate
     columns = {name: [each[name] for each in rates.values()] for name in rates[main]}
-    means = {name: None if None in column else statistics.geometric_mean(column) for name, column in columns.items()}
+    means = {
+        name: None if None in column else statistics.geometric_mean(column)
+        for name, column in columns.items()
+    }
     bench.table(
         "Rows per CPU-second",
         "nb, aode and blend read CSV and write JSON lines, as does a Python loop round river's default"
@@ -38,10 +53,21 @@ def run(bench: Bench) -> None:
         " predict and learn in memory; MOA is warmed up, and its compiler and garbage collector are not counted."
         " The forests are stopped after a few seconds at most, while their trees are small, which flatters them.",
         {"Stream": ""} | dict.fromkeys(means, ",.0f"),
-        [*((stream.name, *each.values()) for stream, each in rates.items()), ("**geometric mean**", *means.values())],
+        [
+            *((stream.name, *each.values()) for stream, each in rates.items()),
+            ("**geometric mean**", *means.values()),
+        ],
     )
-    rows = [(f"{ours} against {peer}", *(ratio(each[ours], each[peer]) for each in (rates[main], means))) for ours, peer, _ in _GOALS]
-    bench.table("Times as fast", "From the table above.", {"Pair": "", main.name: ",.1f", "Geometric mean": ",.1f"}, rows)
+    rows = [
+        (f"{ours} against {peer}", *(ratio(each[ours], each[peer]) for each in (rates[main], means)))
+        for ours, peer, _ in _GOALS
+    ]
+    bench.table(
+        "Times as fast",
+        "From the table above.",
+        {"Pair": "", main.name: ",.1f", "Geometric mean": ",.1f"},
+        rows,
+    )
     for (pair, figure, _), (*_, goal) in zip(rows, _GOALS, strict=True):
         bench.target(f"{pair} on {main.name}, times as fast", figure, "at least", goal)
     _chart(bench, streams, means)
@@ -50,7 +76,10 @@ def run(bench: Bench) -> None:
 def _rates(bench: Bench, stream: Stream, is_main: bool) -> Rates:
     """The main stream carries the targets, so it is timed for longer."""
     brief = () if is_main else (_BRIEF,)
-    timings = {model: pipe_timing(bench, model, stream) if is_main else pipe(bench, model).time(stream, _BRIEF) for model in _MODELS}
+    timings = {
+        model: pipe_timing(bench, model, stream) if is_main else pipe(bench, model).time(stream, _BRIEF)
+        for model in _MODELS
+    }
     return {
         **{model: timing.rate for model, timing in timings.items()},
         _FRAME: frame_rate(bench, "nb", stream, 1 if is_main else 0.15),
@@ -61,10 +90,17 @@ def _rates(bench: Bench, stream: Stream, is_main: bool) -> Rates:
 
 def _chart(bench: Bench, streams: list[Stream], rates: Rates) -> None:
     results = evaluate(bench, streams, "--model", ",".join(_MODELS))
-    accuracy = {model: 100 * statistics.mean(r["accuracy"] for r in results if r["model"] == model) for model in _MODELS}
+    accuracy = {
+        model: 100 * statistics.mean(r["accuracy"] for r in results if r["model"] == model)
+        for model in _MODELS
+    }
     if bench.data:
-        peers = recorded_peers(bench, "streams").filter(pl.col("stream").is_in([stream.name for stream in streams]), delay=0)
-        accuracy |= {name: peers.filter(learner=name)["accuracy"].mean() for name in MOA_LEARNERS if rates[name]}
+        peers = recorded_peers(bench, "streams").filter(
+            pl.col("stream").is_in([stream.name for stream in streams]), delay=0
+        )
+        accuracy |= {
+            name: peers.filter(learner=name)["accuracy"].mean() for name in MOA_LEARNERS if rates[name]
+        }
     points = [(name, rates[name], percent) for name, percent in accuracy.items()]
     draw(points, len(streams), path := bench.results / "accuracy-speed.svg")
     bench.table(

@@ -18,7 +18,9 @@ def run(bench: Bench) -> None:
         rates = [timing.rate for timing in timings.values()]
         rows.append((stream.name, *rates, theirs, vw_timing(bench, stream, 0.7).rate, megabytes))
         for (model, goal), rate in zip(_GOALS.items(), rates, strict=True):
-            bench.target(f"{stream.name}: {model} against river, times as fast", rate / theirs, "at least", goal)
+            bench.target(
+                f"{stream.name}: {model} against river, times as fast", rate / theirs, "at least", goal
+            )
         bench.target(f"{stream.name}: peak memory, MB", megabytes, "under", 500, ".0f")
     bench.table(
         "Text",

@@ -43,7 +43,9 @@ class Timer:
             # The first run may have kernels to compile.
             self._start_up = min(self._run(stream.head(_START_UP_ROWS), 1) for _ in range(2))
         usage, rows = self._run(stream, times), stream.rows * times
-        cpu, wall = (max(whole - part, 0.02) for whole, part in zip(usage[:2], self._start_up[:2], strict=True))
+        cpu, wall = (
+            max(whole - part, 0.02) for whole, part in zip(usage[:2], self._start_up[:2], strict=True)
+        )
         self._bytes_per_second = len(stream.csv) * times / cpu
         return Timing(rows / cpu, rows / wall, usage.megabytes)
 
