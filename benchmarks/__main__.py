@@ -100,9 +100,10 @@ def _setting(bench: Bench) -> str:
     notes = [
         f"{named[1] if named else platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GiB,"
         f" {platform.system()}. Python {platform.python_version()}, {versions}.",
-        "Speed is rows per CPU-second past start-up, all threads counted: the CPU time of a run on 20 rows is"
-        " taken off, and a stream is repeated until the rest is long enough to time. Input comes through a pipe"
-        " and predictions go to /dev/null, unless a table says otherwise. Memory is the peak resident size.",
+        "Speed is rows per CPU-second past start-up, all threads counted: the CPU time of a run on 20 rows"
+        " is taken off, and a stream is repeated until the rest is long enough to time. Input comes through"
+        " a pipe and predictions go to /dev/null, unless a table says otherwise. Memory is the peak"
+        " resident size.",
     ]
     if bench.data is None:
         notes.append(

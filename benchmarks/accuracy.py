@@ -41,7 +41,7 @@ def _against_peers(bench: Bench, delay: int) -> None:
         None if None in column else statistics.mean(column)
         for column in (ours, [None], theirs, leads, errors)
     ]
-    method = f"`streamnb replay FILE --delay {delay}` with defaults, over all rows. The peers' scores are from peers.csv."
+    method = f"`streamnb replay FILE --delay {delay}` with defaults, over all rows, beside peers.csv."
     bench.table(f"Accuracy, {when}", method, _COLUMNS, [*rows, ("**mean**", *means)])
     for (name, summary), goal in zip(
         {"Mean": statistics.mean, "Median": statistics.median, "Worst": min}.items(),

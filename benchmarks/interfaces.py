@@ -103,7 +103,7 @@ def _overheads(bench: Bench, stream: Stream) -> None:
         costs.setdefault("Noise: the plain runs apart", []).append(100 * (1 - min(plain) / max(plain)))
     bench.table(
         "Throughput lost, %",
-        f"Per CPU-second, against the plain pipe on the same rows; the best of {_ROUNDS} alternating runs each.",
+        f"Per CPU-second, against the plain pipe on the same rows; the best of {_ROUNDS} runs, in turn.",
         {"To": ""} | dict.fromkeys(_MODELS, ".1f"),
         [(name, *figures) for name, figures in costs.items()],
     )

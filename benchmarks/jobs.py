@@ -27,12 +27,19 @@ def _fraud(bench: Bench) -> None:
     stream = payments(bench.rows(1_000_000))
     ours = Published(bench, stream)
     scores = {"blend": ours.ranking()}
-    for name, options in {"Vowpal Wabbit": (), "Vowpal Wabbit, all pairs": ("-q", "ff")}.items():
-        scores[name] = ranking(stream, vw_scores(bench, stream, *options))
+    logged = Stream.of("logged", stream.frame.with_columns(pl.col("amount").log()), codes=stream.codes)
+    for name, given, options in (
+        ("", stream, ()),
+        (", all pairs", stream, ("-q", "ff")),
+        (", log of the amount", logged, ()),
+        (", log of the amount, `-l 2`", logged, ("-l", "2")),
+    ):
+        scores[f"Vowpal Wabbit{name}"] = ranking(stream, vw_scores(bench, given, *options))
     bench.table(
         "Fraud",
-        f"{stream.rows:,} generated payments, 0.2% of them fraud that follows the amount and {stream.rows // 10:,}"
-        " numeric merchant ids. Vowpal Wabbit is told which columns are codes, and has 24 hash bits.",
+        f"{stream.rows:,} generated payments, 0.2% of them fraud that follows the amount and"
+        f" {stream.rows // 10:,} numeric merchant ids. Vowpal Wabbit is told which columns are codes, and"
+        " has 24 hash bits.",
         {"Learner": "", **_RANKING},
         [(name, *score.values()) for name, score in scores.items()],
     )

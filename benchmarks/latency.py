@@ -27,8 +27,8 @@ def run(bench: Bench) -> None:
         bench.target(f"{model}: start to first prediction, s", start, "under", 1, ".2f")
     bench.table(
         "Latency",
-        f"From writing a row of {stream.name} to reading its prediction, over {len(waits):,} rows sent one at a"
-        f" time, periodic work included. Start-up is the median of {_STARTS}.",
+        f"From writing a row of {stream.name} to reading its prediction, over {len(waits):,} rows sent one"
+        f" at a time, periodic work included. Start-up is the median of {_STARTS}.",
         {"Model": ""}
         | dict.fromkeys(
             ["Median, ms", "99%, ms", "99.9%, ms", "Longest, ms", "Start to first prediction, s"], ".2f"

@@ -28,9 +28,9 @@ def row_rate(bench: Bench, model: Any, stream: Stream) -> float:
 def frame_rate(bench: Bench, model: str, stream: Stream, seconds: float = 1.0) -> float:
     """Each row of a polars frame is predicted and then learned."""
     features, labels = stream.frame.drop(stream.label), stream.frame[stream.label]
-    streamnb.Classifier(model).predict_learn_many(features.head(200), labels.head(200))
+    streamnb.Classifier(model).test_then_train(features.head(200), labels.head(200))
     classifier, rows, started = streamnb.Classifier(model), 0, time.process_time()
     while (elapsed := time.process_time() - started) < bench.seconds(seconds):
-        classifier.predict_learn_many(features, labels)
+        classifier.test_then_train(features, labels)
         rows += stream.rows
     return rows / elapsed

@@ -18,8 +18,9 @@ def run(bench: Bench) -> None:
     timings = {model: pipe_timing(bench, model, stream) for model in MODEL_NAMES}
     bench.table(
         "Models",
-        f"The CSV pipe on {stream.name}, with defaults. A Python loop round river's `GaussianNB` does {theirs:,.0f}"
-        " rows per CPU-second. The clock's rate is above the CPU's where reading and writing overlap with the model.",
+        f"The CSV pipe on {stream.name}, with defaults. A Python loop round river's `GaussianNB` does"
+        f" {theirs:,.0f} rows per CPU-second. The clock's rate is above the CPU's where reading and writing"
+        " overlap with the model.",
         {
             "Model": "",
             "Accuracy": ".2%",

@@ -121,8 +121,8 @@ def _arff(stream: Stream) -> Iterator[str]:
             columns.append(column)
             yield f"@attribute a{place} numeric\n"
         else:
-            columns.append(column.rank("dense"))
-            yield f"@attribute a{place} {{{','.join(f'v{code}' for code in columns[-1].drop_nulls().unique())}}}\n"
-            columns[-1] = "v" + columns[-1].cast(pl.String)
+            codes = "v" + column.rank("dense").cast(pl.String)
+            columns.append(codes.alias(column.name))
+            yield f"@attribute a{place} {{{','.join(codes.drop_nulls().unique().sort())}}}\n"
     yield "@data\n"
     yield pl.DataFrame(columns).write_csv(include_header=False, null_value="?", float_scientific=False)

@@ -47,8 +47,8 @@ def _shapes(bench: Bench) -> None:
         )
     bench.table(
         "Columns and classes",
-        "Rows per CPU-second through the CSV pipe. Ten times the columns or classes is ten times the text to read or"
-        " write, so a rate that falls by less than ten grows no faster than the job.",
+        "Rows per CPU-second through the CSV pipe. Ten times the columns or classes is ten times the text"
+        " to read or write, so a rate that falls by less than ten grows no faster than the job.",
         {"Columns": ",", "Of": "", "Classes": ",", **_FIGURES, "Vowpal Wabbit, rows/s": ",.0f"},
         rows,
     )

@@ -49,9 +49,10 @@ def run(bench: Bench) -> None:
     bench.table(
         "Rows per CPU-second",
         "nb, aode and blend read CSV and write JSON lines, as does a Python loop round river's default"
-        " `ARFClassifier`. Vowpal Wabbit parses a file in its own format and writes predictions. `nb, frame` and MOA"
-        " predict and learn in memory; MOA is warmed up, and its compiler and garbage collector are not counted."
-        " The forests are stopped after a few seconds at most, while their trees are small, which flatters them.",
+        " `ARFClassifier`. Vowpal Wabbit parses a file in its own format and writes predictions. `nb,"
+        " frame` and MOA predict and learn in memory; MOA is warmed up, and its compiler and garbage"
+        " collector are not counted. The forests are stopped after a few seconds at most, while their trees"
+        " are small, which flatters them.",
         {"Stream": ""} | dict.fromkeys(means, ",.0f"),
         [
             *((stream.name, *each.values()) for stream, each in rates.items()),
@@ -84,7 +85,7 @@ def _rates(bench: Bench, stream: Stream, is_main: bool) -> Rates:
         **{model: timing.rate for model, timing in timings.items()},
         _FRAME: frame_rate(bench, "nb", stream, 1 if is_main else 0.15),
         _VW: vw_timing(bench, stream, *brief).rate,
-        _ARF: river_rate(bench, "ARFClassifier", stream, *brief),
+        _ARF: river_rate(bench, "ARFClassifier", stream, 10 if is_main else _BRIEF),
     }
 
 

@@ -65,7 +65,7 @@ class Stream:
 
     @functools.cached_property
     def _vw(self) -> str:
-        """Features get short names, which spares its parser some bytes. With two classes the rare one is 1."""
+        """Features get short names, which spares its parser some bytes. Of two classes, the rare is 1."""
         classes = self.classes
         numbers = (-1, 1) if len(classes) == 2 else range(1, len(classes) + 1)
         parts = [pl.col(self.label).replace_strict(classes, list(numbers)), pl.lit("|f")]

@@ -24,8 +24,9 @@ def run(bench: Bench) -> None:
         bench.target(f"{stream.name}: peak memory, MB", megabytes, "under", 500, ".0f")
     bench.table(
         "Text",
-        "Rows per CPU-second. river is a Python loop round `BagOfWords` and `MultinomialNB`. Vowpal Wabbit is given"
-        " the text in lower case and free of punctuation, and with many classes writes only the likeliest.",
+        "Rows per CPU-second. river is a Python loop round `BagOfWords` and `MultinomialNB`. Vowpal Wabbit"
+        " is given the text in lower case and free of punctuation, and with many classes writes only the"
+        " likeliest.",
         {"Stream": ""} | dict.fromkeys([*_GOALS, "river", "Vowpal Wabbit", "streamnb's MB"], ",.0f"),
         rows,
     )

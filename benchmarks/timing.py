@@ -35,13 +35,13 @@ class Timer:
         while True:
             times = max(math.ceil(seconds * self._bytes_per_second / len(stream.csv)), 2 * times, 1)
             timing = self.once(stream, times)
-            if stream.rows * times / timing.rate > 0.6 * seconds:
+            if stream.rows * times / timing.rate > 0.6 * seconds or self._bench.quick:
                 return timing
 
     def once(self, stream: Stream, times: int = 1) -> Timing:
         if self._start_up is None:
             # The first run may have kernels to compile.
-            self._start_up = min(self._run(stream.head(_START_UP_ROWS), 1) for _ in range(2))
+            self._start_up = min(self._run(stream.head(_START_UP_ROWS), 1) for _ in range(1 if self._bench.quick else 2))
         usage, rows = self._run(stream, times), stream.rows * times
         cpu, wall = (
             max(whole - part, 0.02) for whole, part in zip(usage[:2], self._start_up[:2], strict=True)
