@@ -149,7 +149,7 @@ def _read_string(raw: Bytes, at: int, text: Bytes, used: int) -> tuple[int, int]
                     # Half a pair, as left by cutting text inside an emoji, becomes the replacement mark.
                     code = 0x10000 + ((code & 0x3FF) << 10 | low & 0x3FF) if paired else 0xFFFD
                     at += 6 * paired
-                tail = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000)
+                tail = 0 if code < 0x80 else 1 if code < 0x800 else 2 if code < 0x10000 else 3
                 text[used] = (0xFF80 >> tail & 0xFF | code >> 6 * tail) if tail else code
                 for place in range(1, tail + 1):
                     text[used + place] = 0x80 | code >> 6 * (tail - place) & 0x3F

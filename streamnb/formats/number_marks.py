@@ -112,7 +112,7 @@ def _sign(text: Bytes, at: int, first: int, last: int, end: int) -> int:
         code, at = _character(text, at)
         known = code == MINUS or code == _TRUE_MINUS or (code == _OPEN and at <= first)
         minuses += known
-        brackets += (code == _OPEN) - (code == _CLOSE and at > last)
+        brackets += 1 if code == _OPEN else -1 if code == _CLOSE else 0
         for ornament in _ORNAMENTS:
             known |= code == ornament
         if not known or (code == PLUS and at > last) or (code == _CLOSE and at <= first):
