@@ -29,22 +29,50 @@ def likelihood(counts: Counts, column: int, code: int, label: int) -> tuple[floa
 
 
 @inner
+def log_joint(counts: Counts, weights: Floats, codes: Bytes, label: int) -> float:
+    """Log prior plus each attribute's weighted log-likelihood, up to a constant that all classes share."""
+    total, above, below = 0.0, counts.classes[label] + 1, 1.0
+    for column in range(len(codes)):
+        if weights[column] == 0 or not is_known(counts, column, codes[column]):
+            continue
+        numerator, denominator = likelihood(counts, column, codes[column], label)
+        if weights[column] != 1:
+            total += weights[column] * math.log(numerator / denominator)
+            continue
+        above *= numerator
+        below *= denominator
+        if below > FOLD_AT:
+            total, above, below = total + math.log(above / below), 1.0, 1.0
+    return total + math.log(above / below)
+
+
+@inner
 def score(counts: Counts, weights: Floats, codes: Bytes, classes: int, scores: Floats) -> None:
-    """Log prior plus each attribute's weighted log-likelihood, for each class."""
     for label in range(classes):
-        total, above, below = 0.0, counts.classes[label] + 1, 1.0
-        for column in range(len(codes)):
-            if weights[column] == 0 or not is_known(counts, column, codes[column]):
-                continue
-            numerator, denominator = likelihood(counts, column, codes[column], label)
-            if weights[column] != 1:
-                total += weights[column] * math.log(numerator / denominator)
-                continue
-            above *= numerator
-            below *= denominator
-            if below > FOLD_AT:
-                total, above, below = total + math.log(above / below), 1.0, 1.0
-        scores[label] = total + math.log(above / below)
+        scores[label] = log_joint(counts, weights, codes, label)
+
+
+@inner
+def probability(counts: Counts, column: int, code: int, label: int) -> float:
+    numerator, denominator = likelihood(counts, column, code, label)
+    return numerator / denominator
+
+
+@inner
+def likeliest(scores: Floats, classes: int) -> int:
+    best = 0
+    for label in range(1, classes):
+        best = label if scores[label] > scores[best] else best
+    return best
+
+
+@inner
+def cite(work: Work, step: int, weight: float, first: int, second: int, third: int) -> None:
+    """Enter as evidence a term of the log-odds, and the keys of up to three columns that it rests on."""
+    term = claim(work.evidence, step, weight, VALUES if first else PRIOR)
+    if term >= 0:
+        columns = work.evidence.columns[term]
+        columns[0], columns[1], columns[2] = first, second, third
 
 
 @kernel
@@ -52,12 +80,9 @@ def explain_score(
     counts: Counts, weights: Floats, codes: Bytes, keys: Longs, work: Work, step: int, best: int, second: int
 ) -> None:
     """Enter the terms of `score` as evidence. `keys` are the columns' keys."""
-    claim(work.evidence, step, math.log((counts.classes[best] + 1) / (counts.classes[second] + 1)), PRIOR)
+    cite(work, step, math.log((counts.classes[best] + 1) / (counts.classes[second] + 1)), 0, 0, 0)
     for column in range(len(codes)):
-        if is_known(counts, column, codes[column]):
-            for_best, of_best = likelihood(counts, column, codes[column], best)
-            for_second, of_second = likelihood(counts, column, codes[column], second)
-            weight = weights[column] * math.log(for_best / of_best * of_second / for_second)
-            term = claim(work.evidence, step, weight, VALUES)
-            if term >= 0:
-                work.evidence.columns[term, 0] = keys[column]
+        code = codes[column]
+        if is_known(counts, column, code):
+            odds = probability(counts, column, code, best) / probability(counts, column, code, second)
+            cite(work, step, weights[column] * math.log(odds), keys[column], 0, 0)

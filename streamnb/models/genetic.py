@@ -47,7 +47,7 @@ class GeneticSearch(Saved):
         self.masks[len(self.masks) - len(masks) :] = self._repair(masks.copy())
 
     def advance(self, fitness: Floats, merit: Floats | None = None) -> None:
-        """Parents are drawn by `fitness`. The mask of highest `merit`, the first on a tie, survives as it is."""
+        """Parents are drawn by `fitness`. The first mask of highest `merit` survives as it is."""
         merit = fitness if merit is None else merit
         elite = int(merit.argmax())
         self.generations += 1

@@ -8,6 +8,22 @@ from streamnb.models.base import Model, ModelOptions
 _MODELS = {
     "blend": "blend.model.Blend",
     "nb": "nb.NaiveBayes",
+    "aode": "papers.aode.Aode",
+    "gnbc": "papers.gnbc.GeneticBayes",
+    "epds": "papers.lazy.EmergingPatterns",
+    "pbds": "papers.lazy.FrequentPatterns",
+    "tan": "papers.tan.TreeAugmented",
+    "cc": "papers.weighting.CorrelationWeighted",
+    "mi": "papers.weighting.InformationWeighted",
+    "awi": "papers.weighting.AverageWeighted",
+    "esba": "papers.rules.RuleEdges",
+    "rs": "papers.rules.RuleSelection",
+    "ehs": "papers.rules.RuleSelectionAndEdges",
+    "nbsp": "papers.selective.PatternBayes",
+    "aodsp": "papers.selective.PatternAode",
+    "bcep": "papers.selective.PatternChain",
+    "boosted": "papers.boosted.BoostedBayes",
+    "cluster": "papers.cluster.Clustering",
 }
 MODEL_NAMES = tuple(_MODELS)
 

@@ -16,6 +16,7 @@ from streamnb.models.column_watch import ColumnWatch
 from streamnb.models.columns import SEEN_AGAIN
 from streamnb.models.drift import Drift, observe
 from streamnb.models.encoder import NEW_COLUMNS, TICK, Encoder, encode
+from streamnb.models.mdl import MdlBinning
 from streamnb.models.parameters import Range, resolve_parameters
 from streamnb.models.reports import describe_columns, strongest_items
 from streamnb.models.rows import Rows
@@ -94,13 +95,16 @@ class WindowModel(Model):
     def on_recoded(self) -> None:
         """Codes have changed their meaning, as `window.former_code` tells. `rebuild` follows."""
 
+    def on_refit(self) -> None:
+        """Bins and columns have just been checked, as they are at least once per window length."""
+
     def forget_class(self, label: int) -> None:
         """Drop what is known of a class, before `rebuild`."""
         stale = np.flatnonzero(self.window.label[self.window.places()] == label)
         self.window.size -= int(stale.max(initial=-1)) + 1
 
     def make_binning(self) -> Binning:
-        return Binning(self.parameters["bins"])
+        return MdlBinning() if self.options.binning == "mdl" else Binning(self.parameters["bins"])
 
     def selected_columns(self) -> Longs:
         return np.flatnonzero(self.encoder.columns.key)
@@ -211,6 +215,7 @@ class WindowModel(Model):
             self._admit(queued)
         else:
             encoder.columns.index()
+        self.on_refit()
 
     def _admit(self, keys: Longs) -> None:
         self.encoder.admit(keys)

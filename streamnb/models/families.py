@@ -1,0 +1,117 @@
+"""The count table's extension to one or two parents: counts of items among the rows of a context."""
+
+import numpy as np
+
+from streamnb.core.kernel import inner, kernel
+from streamnb.core.state import Bytes, Ints3, Longs, Longs2, Shorts, State, Words
+from streamnb.models.association import ranked_columns
+from streamnb.models.codebook import CODES
+from streamnb.models.counts import Counts, slide
+from streamnb.models.rows import Rows
+from streamnb.models.window import Window, is_full, place_of
+
+NONE = -1
+MOST_CELLS = 8 << 20
+# Parents times columns: the counts that one row changes.
+MOST_PAIRS = 1 << 14
+
+
+class Families(State):
+    """A family is one or two parent columns and a child. A context is one value for each of its parents.
+
+    Contexts take a layer of `table` as they first occur. Layer 0 stays empty, and stands for none.
+    """
+
+    counts: Counts
+    members: Longs2  # per family: parent, second parent or `NONE`, child or `NONE` for every column
+    start: Longs  # per family: where its contexts begin in `layer_of`
+    layer_of: Shorts
+    layers: int
+    # [layer, item, class]. The first parent's own item holds all the context's rows.
+    table: Ints3
+    items: Words
+
+    scratch = ("items",)
+
+    def __init__(self, counts: Counts) -> None:
+        self.counts = counts
+
+    @property
+    def most_layers(self) -> int:
+        return min(MOST_CELLS // max(self.counts.single.size, 1), np.iinfo(np.int16).max)
+
+    def contexts(self, members: Longs2) -> Longs:
+        """How many each of these families can have with today's codes."""
+        codes = np.append(self.counts.book.codes, 1).astype(np.int64)
+        return codes[members[:, 0]] * codes[members[:, 1]]
+
+    def every_pair(self) -> Longs2:
+        """A family for each column as the parent of all: past the budget, for the most informative."""
+        columns = ranked_columns(self.counts)[: MOST_PAIRS // max(self.counts.book.width, 1)]
+        columns = columns[np.cumsum(self.counts.book.codes[columns]) < self.most_layers]
+        members = np.full((len(columns), 3), NONE)
+        members[:, 0] = np.sort(columns)
+        return members
+
+    def wants_other_parents(self) -> bool:
+        """Whether `every_pair` would now choose differently."""
+        limited = len(self.members) < self.counts.book.width
+        return limited and not np.array_equal(self.every_pair(), self.members)
+
+    def recount(self, window: Window, members: Longs2) -> None:
+        """`counts` must be up to date."""
+        book = self.counts.book
+        self.members = np.ascontiguousarray(members)
+        sizes = np.where(members[:, 1] == NONE, CODES, CODES * CODES)
+        self.start, self.layer_of = np.cumsum(sizes) - sizes, np.zeros(sizes.sum(), np.int16)
+        wanted = 1 + self.contexts(members).sum() + book.room - book.items if len(members) else 0
+        self.table = np.zeros((min(wanted, self.most_layers), *self.counts.single.shape), np.int32)
+        self.layers, self.items = 1, np.zeros(book.width, np.uint64)
+        _count_window(self, window)
+
+
+@inner
+def context_of(families: Families, family: int, code: int, second_code: int) -> int:
+    """Its place in `layer_of`. A family with one parent takes 0 as the second code."""
+    return families.start[family] + code + second_code * CODES  # type: ignore[no-any-return]
+
+
+@inner
+def add_to_families(families: Families, codes: Bytes, label: int, change: int) -> None:
+    if len(families.table) == 0:
+        return
+    item, items, target = families.counts.book.item, families.items, np.uint64(label)
+    for column in range(len(codes)):
+        items[column] = item[column, codes[column]]
+    for family in range(len(families.members)):
+        parent, second, child = families.members[family, 0], families.members[family, 1], families.members[family, 2]
+        second_code = 0 if second == NONE else codes[second]
+        context = np.uint64(context_of(families, family, codes[np.uint64(parent)], second_code))
+        if families.layer_of[context] == 0:
+            if families.layers == len(families.table):
+                continue
+            families.layer_of[context] = families.layers
+            families.layers += 1
+        layer = families.table[np.uint64(families.layer_of[context])]
+        if child == NONE:
+            for column in range(len(items)):
+                layer[items[column], target] += change
+        else:
+            layer[items[parent], target] += change
+            layer[items[child], target] += change
+
+
+@inner
+def slide_families(families: Families, window: Window, rows: Rows, row: int) -> None:
+    """`slide`, for the families too."""
+    if is_full(window):
+        add_to_families(families, window.codes[window.head], window.label[window.head], -1)
+    add_to_families(families, rows.codes[row], rows.label[row], 1)
+    slide(families.counts, window, rows, row)
+
+
+@kernel
+def _count_window(families: Families, window: Window) -> None:
+    for age in range(window.size):
+        place = place_of(window, age)
+        add_to_families(families, window.codes[place], window.label[place], 1)

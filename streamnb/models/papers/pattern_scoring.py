@@ -1,0 +1,165 @@
+"""Scoring a row by the mined patterns that it contains, and by the base model where there are none."""
+
+import math
+
+import numpy as np
+
+from streamnb.core.kernel import inner, kernel
+from streamnb.core.state import Bools, Bytes, Floats, Floats2, Ints2, Longs, State
+from streamnb.models.bayes import likeliest, log_joint, probability, score
+from streamnb.models.bitsets import slide_bitsets, toggle
+from streamnb.models.codebook import CODES
+from streamnb.models.counts import add
+from streamnb.models.families import add_to_families, slide_families
+from streamnb.models.miner import LONGEST
+from streamnb.models.papers.cover import MOST_BLOCKS, Cover, clear, estimate, if_independent, locate
+from streamnb.models.papers.one_dependence import Estimators, given_parent, score_average
+from streamnb.models.rows import Rows
+from streamnb.models.window import Window
+
+
+class Scorer(State):
+    """The base model is the average of the estimators, which is naive Bayes if there are no families."""
+
+    cover: Cover
+    estimators: Estimators
+    # Multiply the patterns that add an item, where otherwise each pattern adds a term to a sum.
+    chained: bool
+
+    base: Floats
+    naive: Floats
+    shared: Longs
+
+    scratch = ("base", "naive", "shared")
+
+    def __init__(self, cover: Cover, estimators: Estimators, chained: bool) -> None:
+        self.cover, self.estimators, self.chained = cover, estimators, chained
+        self.shared = np.zeros(LONGEST, np.int64)
+
+    def resize(self) -> None:
+        self.cover.resize()
+        self.estimators.resize()
+        self.base, self.naive = np.zeros((2, len(self.cover.bitsets.classes)))
+
+
+@inner
+def _match(scorer: Scorer, patterns: Ints2, codes: Bytes) -> None:
+    """Make blocks of the strongest patterns in the row. `patterns` holds their cells, strongest first."""
+    cover, counts = scorer.cover, scorer.cover.bitsets.counts
+    clear(cover)
+    for pattern in range(len(patterns)):
+        cells, block, size, adds = patterns[pattern], cover.blocks[cover.count], 0, False
+        while size < LONGEST and cells[size] and codes[np.uint64(cells[size] // CODES)] == cells[size] % CODES:
+            block[size] = cells[size] // CODES
+            size += 1
+        if size < LONGEST and cells[size]:
+            continue
+        known = True
+        for column in block[:size]:
+            adds |= cover.single[column] != 0
+            known &= counts.item_rows[counts.book.item[column, codes[column]]] > 0
+        if known and (adds or not scorer.chained):
+            for column in block[:size]:
+                cover.single[column] = 0.0
+            cover.sizes[cover.count] = size
+            cover.count += 1
+            if cover.count == MOST_BLOCKS:
+                return
+
+
+@inner
+def _holds(columns: Longs, column: int) -> bool:
+    held = False
+    for other in columns:
+        held |= other == column
+    return held
+
+
+@inner
+def _log_remainder(scorer: Scorer, codes: Bytes, columns: Longs, label: int) -> float:
+    """The log of the class's prior times the base model's likelihood of the items outside a pattern."""
+    estimators, counts = scorer.estimators, scorer.cover.bitsets.counts
+    total, parents = 0.0, 0
+    for estimator in range(estimators.count):
+        parent = estimators.parent[estimator]
+        if not _holds(columns, parent):
+            part = estimators.product[label, estimator] * probability(counts, parent, codes[parent], label)
+            for column in columns:
+                part /= given_parent(estimators, estimator, codes, column, label)
+            total, parents = total + part, parents + 1
+    if total > 0:
+        return estimators.scale[label] + math.log(total / parents * (counts.classes[label] + 1))  # type: ignore[no-any-return]
+    return scorer.naive[label] - math.log(if_independent(scorer.cover, codes, columns, label))  # type: ignore[no-any-return]
+
+
+@inner
+def _sum_patterns(scorer: Scorer, codes: Bytes, classes: int, scores: Floats) -> None:
+    cover = scorer.cover
+    score(cover.bitsets.counts, scorer.estimators.ones, codes, classes, scorer.naive)
+    for block in range(cover.count):
+        columns = cover.blocks[block, : cover.sizes[block]]
+        locate(cover, codes, columns)
+        for label in range(classes):
+            term = math.log(estimate(cover, codes, columns, label)) + _log_remainder(scorer, codes, columns, label)
+            if block:
+                term = max(term, scores[label]) + math.log1p(math.exp(-abs(term - scores[label])))
+            scores[label] = term
+
+
+@inner
+def _chain_patterns(scorer: Scorer, codes: Bytes, classes: int, scores: Floats) -> None:
+    """Each pattern contributes P(its new items | its items that earlier patterns cover, class)."""
+    cover = scorer.cover
+    for label in range(classes):
+        scores[label] = log_joint(cover.bitsets.counts, cover.single, codes, label)
+    for block in range(cover.count):
+        shared = 0
+        for column in cover.blocks[block, : cover.sizes[block]]:
+            covered = False
+            for earlier in range(block):
+                covered |= _holds(cover.blocks[earlier, : cover.sizes[earlier]], column)
+            scorer.shared[shared] = column
+            shared += covered
+        for sign in range(1, -2 if shared else 0, -2):
+            columns = cover.blocks[block, : cover.sizes[block]] if sign > 0 else scorer.shared[:shared]
+            locate(cover, codes, columns)
+            for label in range(classes):
+                scores[label] += sign * math.log(estimate(cover, codes, columns, label))
+
+
+@kernel
+def _score(scorer: Scorer, patterns: Ints2, codes: Bytes, classes: int, scores: Floats) -> None:
+    score_average(scorer.estimators, codes, classes, scorer.base)
+    _match(scorer, patterns, codes)
+    if scorer.cover.count == 0:
+        for label in range(classes):
+            scores[label] = scorer.base[label]
+    elif scorer.chained:
+        _chain_patterns(scorer, codes, classes, scores)
+    else:
+        _sum_patterns(scorer, codes, classes, scores)
+
+
+@kernel
+def score_and_learn(scorer: Scorer, patterns: Ints2, window: Window, rows: Rows) -> None:
+    for row in range(rows.count):
+        _score(scorer, patterns, rows.codes[row], rows.classes, rows.scores[row])
+        if rows.label[row] >= 0:
+            slide_bitsets(scorer.cover.bitsets, window, rows, row)
+            slide_families(scorer.estimators.families, window, rows, row)
+
+
+@kernel
+def try_patterns(scorer: Scorer, patterns: Ints2, window: Window, places: Longs, scores: Floats, hits: Bools, base_hits: Bools) -> None:
+    """Which rows the patterns get right, and which the base model does, each without its own counts."""
+    families = scorer.estimators.families
+    for row in range(len(places)):
+        codes, label = window.codes[places[row]], window.label[places[row]]
+        for change in (-1, 1):
+            add(families.counts, codes, label, float(change))
+            add_to_families(families, codes, label, change)
+            toggle(scorer.cover.bitsets, codes, label, places[row])
+            if change < 0:
+                _score(scorer, patterns, codes, len(scores), scores)
+        hits[row] = likeliest(scores, len(scores)) == label
+        base_hits[row] = likeliest(scorer.base, len(scores)) == label
