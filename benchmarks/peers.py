@@ -38,13 +38,7 @@ RIVER_LEARNERS: dict[str, Callable[[], Any]] = {
     ),
 }
 _COPY_JAR = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy"
-# Its parser and its learner are two threads. On one core they waste less CPU time on handing rows over.
-_VOWPAL_WABBIT = """
-import os, sys, vowpalwabbit
-if hasattr(os, "sched_setaffinity"):
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-vowpalwabbit.Workspace(arg_list=sys.argv[1:]).finish()
-"""
+_VOWPAL_WABBIT = "import sys, vowpalwabbit; vowpalwabbit.Workspace(arg_list=sys.argv[1:]).finish()"
 
 
 def _vw_command(stream: Stream, data: object, predictions: object) -> tuple[object, ...]:
