@@ -15,7 +15,7 @@ from streamnb.daemon.progress import INPUT, LABELS, Progress, to_entry
 from streamnb.daemon.publisher import Publication, Publisher
 from streamnb.daemon.wiring import Connections
 from streamnb.formats.records import reject_lines
-from streamnb.storage.codec import Frozen, freeze, pack
+from streamnb.storage.codec import encode_snapshot
 from streamnb.storage.folder import StateFolder
 from streamnb.telemetry.monitor import Monitor
 
@@ -129,12 +129,11 @@ class Pipeline:
         return Publication(delivery, outcome, lines)
 
     async def _save_periodically(self) -> None:
-        saved_at, work_saved, work_seen = time.monotonic(), 0.0, 0.0
-        while self._folder is not None and not await set_within(self._ended, SAVE_SECONDS / 4):
+        saved_at, work_saved = time.monotonic(), 0.0
+        while self._folder is not None and not await set_within(self._ended, SAVE_SECONDS / 10):
             waited, work = time.monotonic() - saved_at, self._processor.busy_seconds
-            idle, work_seen = work == work_seen, work
             # Redoing a journal may take as long again as its steps did, since it has to be parsed.
-            light = not idle and work - work_saved < SAVE_SECONDS / 2
+            light = work - work_saved < SAVE_SECONDS / 2
             interval = JOURNALLED_SAVE_SECONDS if self._journal and light else SAVE_SECONDS
             if self._unsaved and waited >= interval:
                 saved_at, work_saved = time.monotonic(), work
@@ -144,7 +143,7 @@ class Pipeline:
         if (folder := self._folder) is None:
             return
         with self._monitor.busy("saving"):
-            # 1. Pause the engine until all that it has answered is written, and copy its state.
+            # 1. Pause the engine until all that it has answered is written, and encode its state.
             async with self._turn:
                 await self._publisher.queue.join()
                 if self._publisher.reader_gone and self._journal is None:
@@ -156,10 +155,9 @@ class Pipeline:
                     self._progress.move(role, sink.position())
                 self._progress.filled_block = self._merge.filled_block
                 self._unsaved.clear()
-                number, frozen = await self._worker.run(self._freeze, folder)
+                number, encoded = await self._worker.run(self._encode, folder)
             # 2. The engine runs on. The output must reach the disk before the snapshot that counts on it.
             await self._flush()
-            encoded = await self._saver.run(pack, frozen)
             await self._saver.run(folder.write, number, encoded)
             # 3. No rerun would make up for damage to a job's last save, so it is kept twice.
             if last:
@@ -172,8 +170,10 @@ class Pipeline:
         for sink in self._connections.sinks.values():
             await sink.flush()
 
-    def _freeze(self, folder: StateFolder) -> tuple[int, Frozen]:
-        return folder.next_number(), freeze(self._progress.added_to(self._processor.engine.snapshot()))
+    def _encode(self, folder: StateFolder) -> tuple[int, bytes]:
+        return folder.next_number(), encode_snapshot(
+            self._progress.added_to(self._processor.engine.snapshot())
+        )
 
 
 async def _run_together(

@@ -1,14 +1,12 @@
 """Snapshots as bytes: versioned, checksummed, compressed, and free of anything that runs when loaded.
 
 After the magic word, the format number and the checksum comes one zstd frame. It holds the length of a JSON
-index, the index, and then the arrays. Tables are mostly empty, so only blocks that hold something are kept.
+index, the index, and then the arrays.
 """
 
 import json
 import math
 import struct
-from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import xxhash
@@ -23,10 +21,9 @@ FORMAT = 1
 _MAGIC = b"streamnb"
 _HEAD = struct.Struct("<8sIQ")
 _LENGTH = struct.Struct("<Q")
-_BLOCK = 4096
 
 # A snapshot that no longer shares anything with its owner.
-Frozen = list[memoryview]
+Frozen = list[NDArray[np.uint8]]
 
 
 class DamagedStateError(StreamnbError):
@@ -34,11 +31,16 @@ class DamagedStateError(StreamnbError):
 
 
 def encode_snapshot(snapshot: Snapshot) -> bytes:
-    return pack(freeze(snapshot))
+    """It copies no array, so the snapshot's owner must stand still until it returns."""
+    return pack(_parts(snapshot))
 
 
 def freeze(snapshot: Snapshot) -> Frozen:
-    """The quick half of encoding. Once it returns, the snapshot's owner may move on."""
+    """A copy for `pack`. This costs the owner a shorter pause than `encode_snapshot`, and more memory."""
+    return [part.copy() for part in _parts(snapshot)]
+
+
+def _parts(snapshot: Snapshot) -> list[NDArray[np.uint8]]:
     arrays = {name: value for name, value in snapshot.items() if isinstance(value, np.ndarray)}
     index = json.dumps(
         {
@@ -46,18 +48,13 @@ def freeze(snapshot: Snapshot) -> Frozen:
             "arrays": {name: (array.dtype.str, array.shape) for name, array in arrays.items()},
         }
     ).encode()
-    parts = [memoryview(_LENGTH.pack(len(index)) + index)]
-    for array in arrays.values():
-        blocks, rest = _split(np.ascontiguousarray(array))
-        used = blocks.max(axis=1) > 0
-        parts += used.data, blocks[used].reshape(-1).data, rest.copy().data
-    return parts
+    head = np.frombuffer(_LENGTH.pack(len(index)) + index, np.uint8)
+    return [head, *(array.ravel().view(np.uint8) for array in arrays.values())]
 
 
 def pack(frozen: Frozen) -> bytes:
-    """The slow half of encoding, for any thread."""
     compressor = zstandard.ZstdCompressor(level=-1).compressobj()
-    body = [*map(compressor.compress, frozen), compressor.flush()]
+    body = [*(compressor.compress(part.data) for part in frozen), compressor.flush()]
     checksum = xxhash.xxh3_64()
     for piece in body:
         checksum.update(piece)
@@ -77,25 +74,11 @@ def decode_snapshot(data: bytes) -> Snapshot:
     with zstandard.ZstdDecompressor().stream_reader(body) as stream:
         (length,) = _LENGTH.unpack(stream.read(_LENGTH.size))
         index = json.loads(stream.read(length))
-        return dict(index["values"], **dict(_read_arrays(stream, index["arrays"])))
-
-
-def _read_arrays(
-    stream: zstandard.ZstdDecompressionReader, layouts: dict[str, tuple[str, list[int]]]
-) -> Iterator[tuple[str, NDArray[Any]]]:
-    for name, (dtype, shape) in layouts.items():
-        # Viewing bytes, rather than filling a typed array, rules out arrays of Python objects.
-        raw = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize, np.uint8)
-        blocks, rest = _split(raw)
-        used = np.frombuffer(stream.read(len(blocks)), np.bool_)
-        content = stream.read(int(used.sum()) * _BLOCK)
-        blocks[used] = np.frombuffer(content, np.uint64).reshape(-1, blocks.shape[1])
-        rest[:] = np.frombuffer(stream.read(len(rest)), np.uint8)
-        yield name, raw.view(dtype).reshape(shape)
-
-
-def _split(array: NDArray[Any]) -> tuple[NDArray[np.uint64], NDArray[np.uint8]]:
-    """The array's memory as whole blocks, and what is left over."""
-    raw = array.reshape(-1).view(np.uint8)
-    whole = len(raw) - len(raw) % _BLOCK
-    return raw[:whole].view(np.uint64).reshape(-1, _BLOCK // 8), raw[whole:]
+        snapshot: Snapshot = index["values"]
+        for name, (dtype, shape) in index["arrays"].items():
+            # Viewing bytes, rather than filling a typed array, rules out arrays of Python objects.
+            raw = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize, np.uint8)
+            if len(raw):
+                stream.readinto(raw.data)
+            snapshot[name] = raw.view(dtype).reshape(shape)
+    return snapshot

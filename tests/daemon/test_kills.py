@@ -124,8 +124,7 @@ def test_the_journal_mends_a_file_and_is_redone_with_its_own_settings(tmp_path):
     with running("run", "--state", state, "--output", output) as process:
         process.stdin.write(HEADER + b"".join(lines))
         wait_until(lambda: size(output) == len(expected))
-    if len(list(state.glob("snapshot-*"))) == 1:
-        output.write_bytes(expected[:-30])  # as if the kill had come in the middle of the last write
+    output.write_bytes(expected[:-30])  # as if the kill had come in the middle of the last write
     run_job(write_csv(tmp_path / "none.csv", []), output=output, state=state, engine={"learn": False})
     assert output.read_bytes() == expected
     assert saved_counts(state).learned == 500

@@ -44,11 +44,12 @@ def test_the_owner_may_move_on_once_a_snapshot_is_frozen():
     assert loaded["names"] == ["a"]
 
 
-def test_empty_tables_are_neither_copied_nor_stored():
+def test_empty_tables_take_no_room():
     table = np.zeros(4_000_000)
     table[123_456] = 1
-    assert sum(part.nbytes for part in freeze({"table": table})) < 20_000
-    assert len(encode_snapshot({"table": table})) < 1_000
+    encoded = encode_snapshot({"table": table})
+    assert len(encoded) < 5_000
+    np.testing.assert_array_equal(decode_snapshot(encoded)["table"], table)
 
 
 def test_any_cut_or_flipped_bit_is_noticed():
