@@ -7,6 +7,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 _PEER_NAMES = {
+    "Vowpal Wabbit": "Vowpal Wabbit",
     "moa-nb": "MOA naive Bayes",
     "moa-hat": "MOA adaptive tree",
     "moa-arf10": "MOA forest of 10",
@@ -34,7 +35,7 @@ def draw(points: Sequence[tuple[str, float, float]], streams: int, path: Path) -
         )
     axes.set(
         xscale="log",
-        xlabel="Rows per CPU-second, geometric mean (streamnb: text in and out; MOA: in memory)",
+        xlabel="Rows per CPU-second, geometric mean (MOA: in memory; the others: text in and out)",
         ylabel=f"Mean accuracy over {streams} streams, %",
     )
     axes.xaxis.set_major_formatter("{x:,.0f}")

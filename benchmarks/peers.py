@@ -55,8 +55,19 @@ def vw_timing(bench: Bench, stream: Stream, seconds: float = 2.0) -> Timing:
 
 def vw_scores(bench: Bench, stream: Stream, *options: str) -> pl.Series:
     """Each row's probability of the rarer of two classes, with room for many codes."""
+    return _vw_predictions(bench, stream, "-b", "24", *options)
+
+
+def vw_accuracy(bench: Bench, stream: Stream) -> float:
+    """Percent, with the options that it is timed with."""
+    predictions, classes = _vw_predictions(bench, stream), stream.classes
+    places = predictions > 0.5 if len(classes) == 2 else predictions - 1
+    return 100 * (pl.Series(classes).gather(places.cast(pl.UInt32)) == stream.frame[stream.label]).mean()
+
+
+def _vw_predictions(bench: Bench, stream: Stream, *options: str) -> pl.Series:
     output = bench.work / "vw-predictions"
-    measure([*_vw_command(stream, stream.write(bench.work, "vw"), output), "-b", 24, *options])
+    measure([*_vw_command(stream, stream.write(bench.work, "vw"), output), *options])
     return pl.read_csv(output, has_header=False, schema={"score": pl.Float64}).to_series()
 
 

@@ -7,7 +7,7 @@ import polars as pl
 from benchmarks.chart import draw
 from benchmarks.harness import Bench, ratio
 from benchmarks.library import frame_rate
-from benchmarks.peers import MOA_LEARNERS, moa_rates, river_rate, vw_timing
+from benchmarks.peers import MOA_LEARNERS, moa_rates, river_rate, vw_accuracy, vw_timing
 from benchmarks.scoring import evaluate, recorded_peers
 from benchmarks.streams import Stream, all_streams, main_stream
 from benchmarks.timing import pipe, pipe_timing
@@ -71,7 +71,9 @@ def run(bench: Bench) -> None:
     )
     for (pair, figure, _), (*_, goal) in zip(rows, _GOALS, strict=True):
         bench.target(f"{pair} on {main.name}, times as fast", figure, "at least", goal)
-    _chart(bench, streams, means)
+    accuracy = _accuracy(bench, streams)
+    _main_stream(bench, main, {name: each[streams.index(main)] for name, each in accuracy.items()})
+    _chart(bench, streams, means, {name: statistics.mean(each) for name, each in accuracy.items()})
 
 
 def _rates(bench: Bench, stream: Stream, is_main: bool) -> Rates:
@@ -89,12 +91,31 @@ def _rates(bench: Bench, stream: Stream, is_main: bool) -> Rates:
     }
 
 
-def _chart(bench: Bench, streams: list[Stream], rates: Rates) -> None:
+def _accuracy(bench: Bench, streams: list[Stream]) -> dict[str, list[float]]:
+    """Percent, on each stream."""
     results = evaluate(bench, streams, "--model", ",".join(_MODELS))
-    accuracy = {
-        model: 100 * statistics.mean(r["accuracy"] for r in results if r["model"] == model)
-        for model in _MODELS
-    }
+    ours = {model: [100 * r["accuracy"] for r in results if r["model"] == model] for model in _MODELS}
+    return ours | {_VW: [vw_accuracy(bench, stream) for stream in streams]}
+
+
+def _main_stream(bench: Bench, stream: Stream, accuracy: dict[str, float]) -> None:
+    timings = {model: pipe_timing(bench, model, stream) for model in _MODELS}
+    timings[_VW] = vw_timing(bench, stream)
+    bench.table(
+        f"Text in and text out on {stream.name}",
+        "The clock's rate is above the CPU's as far as reading and writing overlap with learning.",
+        {
+            "Learner": "",
+            "Accuracy, %": ".2f",
+            "Rows per CPU-second": ",.0f",
+            "Rows per second on the clock": ",.0f",
+            "MB": ".0f",
+        },
+        [(name, accuracy[name], *timing) for name, timing in timings.items()],
+    )
+
+
+def _chart(bench: Bench, streams: list[Stream], rates: Rates, accuracy: dict[str, float]) -> None:
     if bench.data:
         peers = recorded_peers(bench, "streams").filter(
             pl.col("stream").is_in([stream.name for stream in streams]), delay=0
