@@ -86,6 +86,10 @@ def river_rate(bench: Bench, learner: str, stream: Stream, seconds: float = 3.0)
     """A Python loop from CSV to JSON lines."""
     model, label = RIVER_LEARNERS[learner](), stream.label
     kinds = {name: float if kind.is_numeric() else str for name, kind in stream.frame.schema.items()}
+    if nominal := [name for name, kind in kinds.items() if kind is str and name != label]:
+        model = (
+            model.clone({"nominal_attributes": nominal}) if hasattr(model, "nominal_attributes") else model
+        )
     with open(os.devnull, "w") as output:
 
         def step(record: dict[str, str]) -> None:

@@ -18,7 +18,7 @@ started = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
 megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 cpu, wall = usage.ru_utime + usage.ru_stime, time.perf_counter() - started
-print(json.dumps([cpu, wall, megabytes]), file=sys.stderr)
+print("", json.dumps([cpu, wall, megabytes]), sep="\\n", file=sys.stderr)
 sys.exit(status != 0)
 """
 

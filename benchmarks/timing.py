@@ -41,7 +41,9 @@ class Timer:
     def once(self, stream: Stream, times: int = 1) -> Timing:
         if self._start_up is None:
             # The first run may have kernels to compile.
-            self._start_up = min(self._run(stream.head(_START_UP_ROWS), 1) for _ in range(1 if self._bench.quick else 2))
+            self._start_up = min(
+                self._run(stream.head(_START_UP_ROWS), 1) for _ in range(1 if self._bench.quick else 2)
+            )
         usage, rows = self._run(stream, times), stream.rows * times
         cpu, wall = (
             max(whole - part, 0.02) for whole, part in zip(usage[:2], self._start_up[:2], strict=True)
