@@ -6,10 +6,11 @@ from streamnb.core.batch import Batch
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.limits import QUOTED_LINES
 from streamnb.core.state import Bools, Longs, State
-from streamnb.formats.number_marks import is_ornamented
+from streamnb.formats.number_marks import may_be_marked
 from streamnb.formats.scan import (
     BAD_BYTES,
     FAULT,
+    MINUS,
     NINE,
     PAUSED,
     QUOTE,
@@ -19,6 +20,15 @@ from streamnb.formats.scan import (
     add_row,
     byte_at,
     past_byte_order_mark,
+)
+from streamnb.formats.words import (
+    before_first,
+    count_before_first,
+    marks_below,
+    marks_beyond_ascii,
+    marks_equal,
+    put_word,
+    word_at,
 )
 
 RAGGED, OPEN_QUOTE, LIKE_HEADER = range(FAULT, FAULT + 3)
@@ -39,7 +49,8 @@ class Table(State):
     vetted: int  # the line of a row that is like the header and yet is data
 
     cells: int  # out: how many a ragged record has
-    marked_numbers: bool  # out: a cell may be a number with a comma in it, or with ornaments
+    points_matter: bool  # see `Marks`
+    marked_numbers: bool  # out: a cell may be a number in need of respelling
 
 
 def signature(first: int, last: int, length: int) -> int:
@@ -55,6 +66,7 @@ _signature = inner(signature)
 def scan_csv(scan: Scan, table: Table, batch: Batch) -> int:
     raw, text, keys = scan.raw, batch.text, table.keys
     delimiter, newline, size = table.delimiter, scan.newline, scan.size
+    least_plain = ZERO if table.points_matter else MINUS
     while scan.at < size and batch.rows < len(scan.places):
         cell = np.int64(batch.offsets[batch.rows])
         if cell + len(keys) > len(batch.column):
@@ -62,13 +74,13 @@ def scan_csv(scan: Scan, table: Table, batch: Batch) -> int:
         at, used = past_byte_order_mark(raw, scan.at), scan.used
         cells, breaks, signature_sum, named = 0, 0, 0, 0
         while True:
-            start, divided = used, False
+            start, unusual = used, 0
             byte = byte_at(raw, at)
             while byte <= SPACE and byte != delimiter and byte != newline:
                 at += 1
                 byte = byte_at(raw, at)
             if byte == QUOTE:
-                cursor, lines = at + 1, 0
+                cursor, lines, unusual = at + 1, 0, 1
                 while True:
                     if cursor >= size:
                         return PAUSED
@@ -82,7 +94,6 @@ def scan_csv(scan: Scan, table: Table, batch: Batch) -> int:
                         lines += 1
                         if lines >= QUOTED_LINES:
                             return OPEN_QUOTE
-                    divided |= byte == delimiter
                     text[np.uint64(used)] = byte
                     used += 1
                 byte = byte_at(raw, cursor)
@@ -97,17 +108,27 @@ def scan_csv(scan: Scan, table: Table, batch: Batch) -> int:
                 else:
                     # Text that merely begins with a quotation, as in files that never quote.
                     used, byte = start, QUOTE
-            while byte != delimiter and byte != newline:
+            # Numbers tend to keep their length, and then a byte at a time is quicker than a word.
+            while np.uint64(byte - least_plain) <= np.uint64(NINE - least_plain):
                 text[np.uint64(used)] = byte
-                used += 1
-                at += 1
+                at, used = at + 1, used + 1
+                byte = byte_at(raw, at)
+            while byte != delimiter and byte != newline:
+                word = word_at(raw, at)
+                put_word(text, used, word)
+                stops = marks_equal(word, delimiter) | marks_equal(word, newline)
+                unusual |= (marks_below(word, least_plain) | marks_beyond_ascii(word)) & before_first(stops)
+                taken = count_before_first(stops)
+                at, used = at + taken, used + taken
                 byte = byte_at(raw, at)
             while used > start and byte_at(text, used - 1) <= SPACE:
                 used -= 1
             if used > start:
                 mark = _signature(byte_at(text, start), byte_at(text, used - 1), used - start)
                 signature_sum += mark
-                if (divided and ZERO <= text[used - 1] <= NINE) or is_ornamented(text, start, used):
+                if (unusual or byte_at(text, used - 1) == MINUS) and may_be_marked(
+                    text, start, used, table.points_matter
+                ):
                     table.marked_numbers = True
                 named += table.named[np.uint64(mark & (SIGNATURES - 1))]
             if cells < len(keys) and keys[np.uint64(cells)]:

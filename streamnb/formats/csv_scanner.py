@@ -1,6 +1,7 @@
 """CSV below its header."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,18 @@ from streamnb.formats.csv_kernel import (
     scan_csv,
     signature,
 )
-from streamnb.formats.header import Heading, is_next_header, is_telling, read_heading
+from streamnb.formats.header import Heading, is_next_header, is_telling, looks_numeric, read_heading
 from streamnb.formats.number_marks import Marks
 from streamnb.formats.parsed import Hints
-from streamnb.formats.scan import BAD_ENCODING, COMMA, PAUSED, Fault, Scan, Scanner
+from streamnb.formats.scan import BAD_ENCODING, PAUSED, Fault, Scan, Scanner
 
 # A row of totals ends the table, so it is always the last of its batch.
 _TOTALS = re.compile(rb'[\s",;|]*+(?:grand )?(?:totals?|sum):?"? *[,;|\t]', re.IGNORECASE)
+_NUMBER, _TEXT, _BLANK = "1a "
+
+
+def _nature(cell: str) -> str:
+    return _NUMBER if looks_numeric(cell) else _TEXT if cell else _BLANK
 
 
 def _signature(name: str) -> int:
@@ -43,8 +49,10 @@ class CsvScanner(Scanner):
         delimiter: str,
         spare: int = UNDECIDED,
         marks: dict[str, int] | None = None,
+        first_rows: Sequence[str] = (),
     ) -> None:
         self._hints = hints
+        self._first_rows = list(first_rows)  # of the first two: a `_nature` for each cell
         self._totals_named = False
         self._warnings = self._adopt(header, delimiter)
         self._table.spare = spare
@@ -69,7 +77,7 @@ class CsvScanner(Scanner):
         for name in filter(is_telling, given):
             for spelling in (name, name.lower(), name.upper(), name.title()):
                 table.named[_signature(spelling) % SIGNATURES] = True
-        self._marks = Marks(table.delimiter, self._hints)
+        self._marks = Marks(self._hints, table.delimiter)
         return warnings
 
     def room(self, size: int, rows: int) -> int:
@@ -77,6 +85,7 @@ class CsvScanner(Scanner):
         return min(size // 2 + width, rows * width)
 
     def advance(self, scan: Scan, batch: Batch) -> Fault | None:
+        self._table.points_matter = self._marks.points_matter
         while (status := scan_csv(scan, self._table, batch)) != PAUSED:
             if status == OPEN_QUOTE:
                 return self.unfinished(scan)
@@ -119,9 +128,11 @@ class CsvScanner(Scanner):
     def complete(self, scan: Scan, batch: Batch) -> list[str]:
         batch.names = self._names
         warnings, self._warnings = self._warnings, []
-        if self._table.marked_numbers or self._table.delimiter != COMMA:
+        if self._table.marked_numbers:
             self._table.marked_numbers = False
-            warnings += self._marks.respell(scan, batch)
+            warnings += self._marks.respell(batch, scan.place)
+        for row in range(min(batch.rows, 2 - len(self._first_rows))):
+            warnings += self._watch_for_units(scan, batch, row)
         if batch.rows and not self._totals_named:
             line, start, _ = scan.places[batch.rows - 1].tolist()
             if _TOTALS.match(scan.window, start):
@@ -129,10 +140,22 @@ class CsvScanner(Scanner):
                 warnings.append(f"line {line} is read as a record; if it is a row of totals, remove it")
         return warnings
 
+    def _watch_for_units(self, scan: Scan, batch: Batch, row: int) -> list[str]:
+        """A row of units has text, and no number, where the row below it has its numbers."""
+        cells = range(batch.offsets[row], batch.offsets[row + 1])
+        self._first_rows.append("".join(_nature(batch.cell_text(cell)) for cell in cells))
+        if len(self._first_rows) < 2:
+            return []
+        above_numbers = {above for above, below in zip(*self._first_rows, strict=False) if below == _NUMBER}
+        if _TEXT not in above_numbers or _NUMBER in self._first_rows[0]:
+            return []
+        return [f"the row above {scan.place(row)} is read as a record; if it is a row of units, remove it"]
+
     def saved(self) -> dict[str, Any]:
         return {
             "header": self._header,
             "delimiter": chr(self._table.delimiter),
             "spare": self._table.spare,
             "marks": save(self._marks),
+            "first_rows": list(self._first_rows),
         }

@@ -73,7 +73,7 @@ class Stretch:
             else:
                 self._arrays.append((key, held, owners))
         self._keys, self._kinds = np.array(keys, np.int64), np.array(kinds, np.uint8)
-        self._text = np.frombuffer(b"".join([*self._pieces, b"\n"]), np.uint8)
+        self._text = np.frombuffer(bytearray().join([*self._pieces, b"\n"]), np.uint8)
         self._pieces.clear()
         if self._arrays:
             counts = sum(np.bincount(owners, minlength=rows) for _, _, owners in self._arrays)

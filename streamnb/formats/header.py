@@ -10,7 +10,7 @@ from streamnb.core.limits import CELLS, COLUMNS, NAME_BYTES
 
 # On a tie the earlier wins: a comma is the likeliest to be part of a name.
 _DELIMITERS = "\t;|,"
-_NUMBER = re.compile(r"[-+]?[.,]?\d[-+\d.,:/eE ]*")
+looks_numeric = re.compile(r"[-+]?[.,]?\d[-+\d.,:/eE ]*").fullmatch
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Heading:
 
     @property
     def has_number(self) -> bool:
-        return any(map(_NUMBER.fullmatch, self.names))
+        return any(map(looks_numeric, self.names))
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -94,7 +94,7 @@ class HeaderSearch:
 
 def is_telling(name: str) -> bool:
     """Whether a cell that equals this column name is unlikely to be a value."""
-    return len(name) > 1 and not _NUMBER.fullmatch(name)
+    return len(name) > 1 and not looks_numeric(name)
 
 
 def is_next_header(heading: Heading, header: Sequence[str]) -> bool:
@@ -105,7 +105,7 @@ def is_next_header(heading: Heading, header: Sequence[str]) -> bool:
     found = {name.casefold() for name in heading.names if name}
     if found == known:
         return heading.filled == sum(map(bool, header))
-    if len(found) < heading.filled or any(map(_NUMBER.fullmatch, found - known)):
+    if len(found) < heading.filled or any(map(looks_numeric, found - known)):
         return False
     shared = sum(map(is_telling, found & known))
     return len(known) > 1 and (found > known or 2 * shared > len(known))

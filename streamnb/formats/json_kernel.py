@@ -6,15 +6,15 @@ from streamnb.core.batch import ELEMENT, TEXT, Batch
 from streamnb.core.hashing import hash_text
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.limits import COLUMNS, NAME_BYTES, NESTING
-from streamnb.core.state import Bytes, Longs, State
+from streamnb.core.state import Bytes, Longs, Longs2, State
+from streamnb.formats.json_values import read_bare, read_string
+from streamnb.formats.number_marks import may_be_marked
 from streamnb.formats.scan import (
-    BACKSLASH,
     BAD_BYTES,
     COMMA,
     CR,
     FAULT,
     LF,
-    LOWER_U,
     PAUSED,
     POINT,
     QUOTE,
@@ -25,6 +25,7 @@ from streamnb.formats.scan import (
     byte_at,
     past_byte_order_mark,
 )
+from streamnb.formats.words import same_bytes
 
 SYNTAX, TOO_DEEP, TOO_WIDE, LONG_NAME, REPEATED_KEY, NO_ROOM, _READ = range(FAULT, FAULT + 7)
 NAME_END = 0xFF  # no part of UTF-8
@@ -32,43 +33,6 @@ NAME_END = 0xFF  # no part of UTF-8
 _SLOTS = 1 << 16
 _KEY, _COLON, _VALUE, _COMMA = range(4)
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY, _COLON_MARK = b"{}[]:"
-
-_UNESCAPED = np.zeros(256, np.uint8)
-_UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
-_HEX = np.full(256, -1, np.int8)
-_HEX[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
-
-_REFUSED, _START, _MINUS, _NULL, _ZERO, _WHOLE, _FRACTION, _POWER, _WORD = range(9)
-
-
-def _bare_value_automaton() -> Bytes:
-    """The next state, at `state << 8 | byte`. A value is whole in a state from _NULL to _WORD."""
-    point, exponent, sign = range(_WORD + 1, _WORD + 4)
-    moves = np.zeros((48, 256), np.uint8)
-    for states, characters, target in (
-        ([_START], b"-", _MINUS),
-        ([_START, _MINUS], b"0", _ZERO),
-        ([_START, _MINUS], b"123456789", _WHOLE),
-        ([_WHOLE], b"0123456789", _WHOLE),
-        ([_ZERO, _WHOLE], b".", point),
-        ([point, _FRACTION], b"0123456789", _FRACTION),
-        ([_ZERO, _WHOLE, _FRACTION], b"eE", exponent),
-        ([exponent], b"+-", sign),
-        ([exponent, sign, _POWER], b"0123456789", _POWER),
-    ):
-        moves[np.ix_(states, list(characters))] = target
-    fresh = sign + 1
-    # Python writes NaN and Infinity, although they are not JSON.
-    for word in (b"null", b"true", b"false", b"NaN", b"Infinity"):
-        state = _START
-        for byte in word[:-1]:
-            moves[state, byte], state, fresh = fresh, fresh, fresh + 1
-        moves[state, word[-1]] = _NULL if word == b"null" else _WORD
-    moves[_MINUS, ord("I")] = moves[_START, ord("I")]
-    return moves.ravel()
-
-
-_MOVES = _bare_value_automaton()
 
 
 class Walk(State):
@@ -97,6 +61,12 @@ class Walk(State):
     kept_count: int
     kept_spelled: int
 
+    # Most records differ from the one before in their values alone. Per value of that record: where the
+    # text before it starts and ends, its name's index and its kind. One more holds the text after the last.
+    layout: Longs2
+    layout_values: int  # zero if there is no such record in the window
+    marked_numbers: bool  # out: a string may be a number in need of respelling
+
     def __init__(self, spread: bool) -> None:
         self.spread = spread
         self.closers, self.lengths = np.zeros(NESTING + 1, np.uint8), np.zeros(NESTING + 1, np.int64)
@@ -105,60 +75,13 @@ class Walk(State):
         self.spellings = np.empty((2 * COLUMNS + 1) * (NAME_BYTES + 1), np.uint8)
         self.slots = np.zeros(2 * COLUMNS + 1, np.int64)
         self.hashes, self.indices, self.visits = (np.zeros(_SLOTS, np.int64) for _ in range(3))
+        self.layout = np.empty((COLUMNS + 1, 4), np.int64)
 
     def forget(self, count: int, spelled: int) -> None:
         """Keep only the first `count` names."""
         self.hashes[self.slots[count : self.count]] = 0
         self.count = self.kept_count = count
         self.spelled = self.kept_spelled = spelled
-
-
-@inner
-def _hex_escape(raw: Bytes, at: int) -> int:
-    """The number in a `\\uXXXX` at `at`, or -1."""
-    if raw[at] != BACKSLASH or raw[at + 1] != LOWER_U:
-        return -1
-    code = 0
-    for place in range(at + 2, at + 6):
-        digit = np.int64(_HEX[raw[place]])
-        if digit < 0:
-            return -1
-        code = code * 16 + digit  # type: ignore[assignment]
-    return code
-
-
-@inner
-def _read_string(raw: Bytes, at: int, text: Bytes, used: int) -> tuple[int, int]:
-    """Copy a string's content from `at`. Returns the index past it, or -1, and the text used."""
-    while True:
-        byte = byte_at(raw, at)
-        if byte == QUOTE:
-            return at + 1, used
-        if byte < SPACE:
-            return -1, used
-        if byte == BACKSLASH:
-            byte = byte_at(_UNESCAPED, byte_at(raw, at + 1))
-            if not byte:
-                code = _hex_escape(raw, at)
-                if code < 0:
-                    return -1, used
-                at += 6
-                if code >> 11 == 0x1B:
-                    low = _hex_escape(raw, at)
-                    paired = code < 0xDC00 and low >> 10 == 0x37
-                    # Half a pair, as left by cutting text inside an emoji, becomes the replacement mark.
-                    code = 0x10000 + ((code & 0x3FF) << 10 | low & 0x3FF) if paired else 0xFFFD
-                    at += 6 * paired
-                tail = 0 if code < 0x80 else 1 if code < 0x800 else 2 if code < 0x10000 else 3
-                text[used] = (0xFF80 >> tail & 0xFF | code >> 6 * tail) if tail else code
-                for place in range(1, tail + 1):
-                    text[used + place] = 0x80 | code >> 6 * (tail - place) & 0x3F
-                used += tail + 1
-                continue
-            at += 1
-        text[np.uint64(used)] = byte
-        used += 1
-        at += 1
 
 
 @inner
@@ -180,12 +103,60 @@ def _name_slot(walk: Walk, length: int) -> int:
 
 
 @inner
+def _read_value(scan: Scan, walk: Walk, text: Bytes, at: int, start: int) -> tuple[int, int]:
+    if byte_at(scan.raw, at) != QUOTE:
+        return read_bare(scan.raw, at, text, start)
+    at, used = read_string(scan.raw, at + 1, text, start)
+    if used > start and may_be_marked(text, start, used, False):
+        walk.marked_numbers = True
+    return at, used
+
+
+@inner
+def _add_cell(batch: Batch, cell: int, name: int, kind: int, start: int, end: int) -> int:
+    """Returns the next free cell: a blank element takes none."""
+    index = np.uint64(cell)
+    batch.column[index], batch.kind[index], batch.start[index], batch.end[index] = name, kind, start, end
+    return cell + (end > start or kind == TEXT)
+
+
+@inner
+def _read_like_last(scan: Scan, walk: Walk, batch: Batch, at: int) -> bool:
+    """Read the object as `_read_object` would, if all but its values are spelled as in the last."""
+    layout, values = walk.layout, walk.layout_values
+    cell, used = np.int64(batch.offsets[batch.rows]), scan.used
+    if not values or cell + values > len(batch.column):
+        return False
+    for value in range(values + 1):
+        first, last, name, kind = layout[value, 0], layout[value, 1], layout[value, 2], layout[value, 3]
+        if at + last - first > scan.size or not same_bytes(scan.raw, first, at, last - first):
+            return False
+        at += last - first
+        if value < values:
+            start = used
+            at, used = _read_value(scan, walk, batch.text, at, start)
+            if at < 0:
+                return False
+            cell = _add_cell(batch, cell, name, kind, start, used)  # type: ignore[arg-type, assignment]
+    scan.stop, scan.used, batch.offsets[batch.rows + 1] = at, used, cell
+    return True
+
+
+@inner
+def _note_layout(walk: Walk, value: int, first: int, last: int, name: int, kind: int) -> None:
+    if value < len(walk.layout):
+        layout = walk.layout
+        layout[value, 0], layout[value, 1], layout[value, 2], layout[value, 3] = first, last, name, kind
+
+
+@inner
 def _read_object(scan: Scan, walk: Walk, batch: Batch, at: int) -> int:
     """Read the object that opens at `at` into the next row. Leaves `scan.stop` past it, or at the fault."""
     raw, text = scan.raw, batch.text
     cell, used = np.int64(batch.offsets[batch.rows]), scan.used
     expected, empty, depth, arrays, length, columns = _VALUE, False, 0, 0, 0, 0
-    walk.visit += 1
+    values, after_value = 0, at
+    walk.visit, walk.layout_values = walk.visit + 1, 0
     while True:
         scan.stop = at
         if at >= scan.size:
@@ -203,6 +174,8 @@ def _read_object(scan: Scan, walk: Walk, batch: Batch, at: int) -> int:
             arrays -= byte == _CLOSE_ARRAY
             if not depth:
                 scan.stop, scan.used, batch.offsets[batch.rows + 1] = at, used, cell
+                _note_layout(walk, values, after_value, at, 0, 0)
+                walk.layout_values = values if values < len(walk.layout) else 0
                 return _READ
             expected, empty, length = _COMMA, False, walk.lengths[depth]
             continue
@@ -212,12 +185,10 @@ def _read_object(scan: Scan, walk: Walk, batch: Batch, at: int) -> int:
                 break
             expected = _KEY if expected == _COMMA and walk.closers[depth] == _CLOSE_OBJECT else _VALUE
             continue
-        if byte == QUOTE:
-            at, used = _read_string(raw, at, text, used)
-            if at < 0:
+        if expected == _KEY:
+            if byte != QUOTE:
                 break
-        elif expected == _KEY:
-            break
+            at, used = read_string(raw, at, text, used)
         elif byte == _OPEN_OBJECT or byte == _OPEN_ARRAY:
             if depth == NESTING:
                 return TOO_DEEP
@@ -227,16 +198,9 @@ def _read_object(scan: Scan, walk: Walk, batch: Batch, at: int) -> int:
             expected, empty = _KEY if byte == _OPEN_OBJECT else _VALUE, True
             continue
         else:
-            state = _START
-            at -= 1
-            while byte_at(_MOVES, state << 8 | byte):
-                state = byte_at(_MOVES, state << 8 | byte)
-                text[np.uint64(used)] = byte
-                used, at = used + 1, at + 1
-                byte = byte_at(raw, at)
-            if not _NULL <= state <= _WORD:
-                break
-            used = start if state == _NULL else used
+            at, used = _read_value(scan, walk, text, at - 1, used)
+        if at < 0:
+            break
 
         if expected == _KEY:
             length = walk.lengths[depth]
@@ -260,17 +224,16 @@ def _read_object(scan: Scan, walk: Walk, batch: Batch, at: int) -> int:
             return REPEATED_KEY
         if cell == len(batch.column):
             return NO_ROOM
-        index = np.uint64(cell)
-        batch.column[index], batch.kind[index] = walk.indices[slot], ELEMENT if arrays else TEXT
-        batch.start[index], batch.end[index] = start, used
-        cell += used > start or not arrays
-        expected = _COMMA
+        name, kind = walk.indices[slot], ELEMENT if arrays else TEXT
+        cell = _add_cell(batch, cell, name, kind, start, used)  # type: ignore[arg-type, assignment]
+        _note_layout(walk, values, after_value, scan.stop, name, kind)
+        expected, values, after_value = _COMMA, values + 1, at
     return SYNTAX
 
 
 @kernel
 def scan_json(scan: Scan, walk: Walk, batch: Batch) -> int:
-    raw = scan.raw
+    raw, walk.layout_values = scan.raw, 0
     while scan.at < scan.size and batch.rows < len(scan.places) and walk.count < COLUMNS:
         at = past_byte_order_mark(raw, scan.at)
         while raw[at] != scan.newline and (raw[at] == SPACE or TAB <= raw[at] <= CR):
@@ -284,9 +247,10 @@ def scan_json(scan: Scan, walk: Walk, batch: Batch) -> int:
             scan.at = at + 1
             scan.line += byte == scan.newline
             continue
-        status = _read_object(scan, walk, batch, at) if byte == _OPEN_OBJECT else SYNTAX
-        if status != _READ:
-            return status
+        if not _read_like_last(scan, walk, batch, at):
+            status = _read_object(scan, walk, batch, at) if byte == _OPEN_OBJECT else SYNTAX
+            if status != _READ:
+                return status
         end, lines = scan.stop, 0
         if walk.spread:
             for place in range(at, end):

@@ -19,6 +19,8 @@ from streamnb.formats.json_kernel import (
     Walk,
     scan_json,
 )
+from streamnb.formats.number_marks import Marks
+from streamnb.formats.parsed import Hints
 from streamnb.formats.scan import BAD_ENCODING, PAUSED, Fault, Scan, Scanner
 
 _LIMITS = {
@@ -75,8 +77,10 @@ def _describe(record: bytes) -> tuple[str, str]:
 class JsonScanner(Scanner):
     format = "json"
 
-    def __init__(self, spread: bool = False) -> None:
+    def __init__(self, hints: Hints, spread: bool = False, warned: bool = False) -> None:
         self._walk = Walk(spread)
+        self._marks = Marks(hints)
+        self._marks.warned = warned
         if spread:
             self.closers = b"\r\n}"
         self._spellings = b""
@@ -121,7 +125,11 @@ class JsonScanner(Scanner):
         columns = batch.column[: batch.offsets[batch.rows]]
         columns[:] = self._keys[columns]
         batch.names = self._names
-        return []
+        marked, walk.marked_numbers = walk.marked_numbers, False
+        return self._marks.respell(batch, lambda row: self.place(scan, row)) if marked else []
+
+    def place(self, scan: Scan, row: int) -> str:
+        return scan.place(row)
 
     def saved(self) -> dict[str, Any]:
-        return {"spread": self._walk.spread}
+        return {"spread": self._walk.spread, "warned": self._marks.warned}

@@ -30,16 +30,20 @@ class _MessageScanner(JsonScanner):
         batch.position = scan.places[: batch.rows, 0] - 1
         return super().complete(scan, batch)
 
+    def place(self, scan: Scan, row: int) -> str:
+        return "in a message"
+
 
 class MessageReader:
     """Its results depend on nothing that it read before, so one reader can serve every partition."""
 
-    def __init__(self) -> None:
-        self._scanner = _MessageScanner()
+    def __init__(self, hints: Hints = Hints()) -> None:  # noqa: B008
+        self._hints = hints
+        self._scanner = _MessageScanner(hints)
 
     def warm_up(self) -> None:
-        """Load or compile the kernel now."""
-        list(self.read([b"{}"], [0]))
+        """Load or compile the kernels now."""
+        list(self.read([b'{"": "0,5"}'], [0]))
 
     def read(
         self,
@@ -56,7 +60,7 @@ class MessageReader:
         if not values:
             return
         messages = _Messages([value or b"" for value in values], offsets, times, id_prefix)
-        reader = Reader(Hints())
+        reader = Reader(self._hints)
         reader.scanner = self._scanner
         for parsed in reader.feed(_as_lines(messages.values)):
             yield messages.place(parsed)
@@ -81,7 +85,7 @@ class _Messages:
         rejects = [self._place_reject(reject) for reject in parsed.rejects]
         last = parsed.bookmark["line"] - 2 + parsed.bookmark["discarding"]
         bookmark = {"offset": int(self._offsets[last]) + 1}
-        return Parsed(batch, lambda row: self._locate(indices[row]), rejects, bookmark=bookmark)
+        return Parsed(batch, lambda row: self._locate(indices[row]), rejects, parsed.warnings, bookmark)
 
     def _locate(self, index: int) -> tuple[int, bytes]:
         return int(self._offsets[index]), self.values[index]

@@ -1,8 +1,10 @@
 """Respelling numbers that were saved as a spreadsheet shows them: `12,5`, `1.234,5`, `($1,200)`, `7%`."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from streamnb.core.batch import Batch
+from streamnb.core.batch import TEXT, Batch
 from streamnb.core.hashing import column_key
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bytes, Longs, State
@@ -18,7 +20,6 @@ from streamnb.formats.scan import (
     SEMICOLON,
     SPACE,
     ZERO,
-    Scan,
     byte_at,
 )
 
@@ -31,10 +32,13 @@ _NO_BREAK, _NARROW, _TRUE_MINUS = (int.from_bytes(mark.encode(), "big") for mark
 _ORNAMENT_MARKS = "$€£¥%)+ " + _WIDE_SPACES
 _ORNAMENTS = np.array([int.from_bytes(mark.encode(), "big") for mark in _ORNAMENT_MARKS])
 _ORNAMENT_BYTES = 10
-_EDGES = np.zeros(256, np.bool_)
-_EDGES[list((_ORNAMENT_MARKS + "(-\u2212").encode())] = True
+# Full-width forms, as East Asian keyboards type them, lie so far above their ASCII twins.
+_FULL_WIDTH_LEAD, _FULL_WIDTH = 0xEF, int.from_bytes("\uff10".encode(), "big") - ZERO
+# The bytes that can open a marked number, or follow its first digits.
+_TELLING = np.zeros(256, np.bool_)
+_TELLING[[mark.encode()[0] for mark in _ORNAMENT_MARKS + "(,'\u2212\uff10"]] = True
 
-# What the digits of a cell can be. Those from _EITHER_COMMA on have a comma.
+# What the digits of a cell can be.
 _OTHER = 0
 _WHOLE = 1  # 12
 _PLAIN = 2  # 12.5
@@ -50,6 +54,7 @@ class Marks(State):
     """`1,234` and `1.234` have two readings. The numbers up to and in their row decide."""
 
     delimiter: int
+    by_row: bool  # no other row has a say
     id_column: int  # never respelled
     labels: Longs  # respelled only if bare, since a class such as `10%` must keep its name
     seen_point: bool
@@ -61,34 +66,49 @@ class Marks(State):
     refuted_row: int
     unsaved = ("id_column", "labels", "guessed_row", "refuted_row")
 
-    def __init__(self, delimiter: int, hints: Hints) -> None:
-        self.delimiter, self.id_column = delimiter, column_key(hints.id_column)
+    def __init__(self, hints: Hints, delimiter: int | None = None) -> None:
+        """Without a table's delimiter, each record stands alone, and is read as between commas."""
+        self.delimiter, self.by_row = delimiter or COMMA, delimiter is None
+        self.id_column = column_key(hints.id_column)
         self.labels = np.array([column_key(label) for label in hints.labels], np.int64)
 
-    def respell(self, scan: Scan, batch: Batch) -> list[str]:
-        """Rewrite the batch's numbers in place. Returns warnings."""
+    @property
+    def points_matter(self) -> bool:
+        """Whether even a number such as `1.5` or `1.234` may tell something, or need respelling."""
+        return self.delimiter != COMMA and not self.seen_point
+
+    def respell(self, batch: Batch, place: Callable[[int], str]) -> list[str]:
+        """Rewrite the batch's numbers in place. Returns warnings, in which `place` names a row."""
         self.guessed_row = self.refuted_row = -1
         _respell(self, batch)
         warnings = []
         if self.guessed_row >= 0:
             reading = "1.234" if self.delimiter == SEMICOLON else "1234"
             warnings.append(
-                f"line {scan.places[self.guessed_row, 0]}: a number like 1,234 has two readings, "
+                f"{place(self.guessed_row)}: a number like 1,234 has two readings, "
                 f"and is read as {reading}; {_CURE}"
             )
         if self.refuted_row >= 0:
             warnings.append(
-                f"line {scan.places[self.refuted_row, 0]} has another decimal mark than was assumed, "
+                f"{place(self.refuted_row)} has another decimal mark than was assumed, "
                 f"so numbers like 1.234 or 1,234 above it were misread; {_CURE}"
             )
         return warnings
 
 
 @inner
-def is_ornamented(text: Bytes, start: int, end: int) -> bool:
-    """A quick test of a cell that is not blank. It passes every number with more round it than a sign."""
-    first = start + (text[np.uint64(start)] == MINUS and start + 1 < end)
-    return _EDGES[text[np.uint64(first)]] | _EDGES[text[np.uint64(end - 1)]]  # type: ignore[no-any-return]
+def may_be_marked(text: Bytes, start: int, end: int, points_matter: bool) -> bool:
+    """A quick test of a cell that is not blank. It passes every number that is not plainly spelled."""
+    at = start + (byte_at(text, start) == MINUS or byte_at(text, start) == PLUS)
+    while at < end:
+        byte = byte_at(text, at)
+        if byte == POINT:
+            if points_matter:
+                return True
+        elif not ZERO <= byte <= NINE:
+            return bool(_TELLING[np.uint64(byte)]) or (byte == MINUS and at + 1 == end and at > start)
+        at += 1
+    return False
 
 
 @inner
@@ -99,6 +119,19 @@ def _character(text: Bytes, at: int) -> tuple[int, int]:
     for place in range(at + 1, end):
         code = code << 8 | byte_at(text, place)
     return code, end
+
+
+@inner
+def _narrowed(text: Bytes, start: int, end: int) -> int:
+    """Rewrite a cell that is all full-width digits, signs and points as ASCII. Returns its end."""
+    at = start
+    while at < end:
+        code, at = _character(text, at)
+        if not PLUS <= code - _FULL_WIDTH <= NINE:
+            return end
+    for place in range((end - start) // 3):
+        text[start + place] = _character(text, start + 3 * place)[0] - _FULL_WIDTH
+    return start + (end - start) // 3
 
 
 @inner
@@ -179,9 +212,23 @@ def _decimal_mark(marks: Marks, kind: int, row: int) -> int:
 
 
 @inner
+def _is_label(marks: Marks, column: int) -> bool:
+    found = False
+    for label in marks.labels:
+        found |= label == column
+    return found
+
+
+@inner
 def _visit(marks: Marks, batch: Batch, row: int, cell: int, rewriting: bool) -> bool:
     """Note what a cell shows of the decimal mark. Returns whether it is a number in need of respelling."""
     text, start, end = batch.text, int(batch.start[cell]), int(batch.end[cell])
+    if batch.kind[cell] != TEXT or start == end or batch.column[cell] == marks.id_column:
+        return False
+    if not may_be_marked(text, start, end, marks.delimiter != COMMA and not marks.seen_point):
+        return False
+    if text[start] == _FULL_WIDTH_LEAD and not _is_label(marks, batch.column[cell]):
+        end = batch.end[cell] = _narrowed(text, start, end)
     first, last = start, end
     while first < min(end, start + _ORNAMENT_BYTES) and not ZERO <= text[first] <= NINE:
         first += 1
@@ -191,12 +238,7 @@ def _visit(marks: Marks, batch: Batch, row: int, cell: int, rewriting: bool) -> 
         return False
     bare = last == end and first == start + (text[start] == MINUS or text[start] == PLUS)
     sign, kind = _sign(text, start, first, last, end), _classify(text, first, last)
-    wanted = sign != 0 and kind != _OTHER and batch.column[cell] != marks.id_column
-    if not bare:
-        for label in marks.labels:
-            wanted &= batch.column[cell] != label
-    # Where commas divide the cells, a batch of plain numbers never comes here, so those must not count.
-    if not wanted or (bare and kind < _EITHER_COMMA and marks.delimiter == COMMA):
+    if not sign or kind == _OTHER or (not bare and _is_label(marks, batch.column[cell])):
         return False
     marks.seen_point |= kind == _WITH_POINT or kind == _PLAIN
     marks.seen_comma |= kind == _WITH_COMMA
@@ -221,6 +263,8 @@ def _visit(marks: Marks, batch: Batch, row: int, cell: int, rewriting: bool) -> 
 @kernel
 def _respell(marks: Marks, batch: Batch) -> None:
     for row in range(batch.rows):
+        if marks.by_row:
+            marks.seen_point, marks.seen_comma, marks.guess = False, False, 0
         # The whole row is seen before any of it is rewritten, so the order of columns makes no difference.
         for rewriting in range(2):
             wanted = False

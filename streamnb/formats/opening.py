@@ -111,7 +111,7 @@ def _open_table_or_lines(head: _Head, hints: Hints) -> Opening:
             break
         if re.match(rb"\s*\{(?!\0)", line.text):
             # Whatever stood above the first object is refused line by line.
-            return Opening(JsonScanner(), head.data[line.end - 1], 0, 1, [])
+            return Opening(JsonScanner(hints), head.data[line.end - 1], 0, 1, [])
         seen.append(next(head.lines(_CSV_LINE, at)))
         # A first row in another encoding is refused alone; only the header must be readable.
         if found := search.offer(seen[-1].text.decode(errors="replace")):
@@ -119,7 +119,7 @@ def _open_table_or_lines(head: _Head, hints: Hints) -> Opening:
         if b"\0" in seen[0].text:
             break
     if not seen:
-        return Opening(JsonScanner(), LF, 0, 1, [])
+        return Opening(JsonScanner(hints), LF, 0, 1, [])
     place, heading = found or search.best()
     head.decode(seen[place])
     number = head.number(seen[place])
@@ -139,13 +139,13 @@ def open_text(data: bytearray, ended: bool, hints: Hints) -> Opening | None:
     try:
         start = _match(_BLANK, head.data, 0)
         if _SPREAD_JSON.match(head.data, start):
-            return Opening(JsonScanner(spread=True), LF, 0, 1, [])
+            return Opening(JsonScanner(hints, spread=True), LF, 0, 1, [])
         return _open_arff(head) or _open_table_or_lines(head, hints)
     except _Incomplete:
         if len(data) <= RECORD_BYTES:
             return None
     if head.data.startswith(b"{", start):
-        return Opening(JsonScanner(), LF, 0, 1, [])
+        return Opening(JsonScanner(hints), LF, 0, 1, [])
     raise StreamnbError(f"no header ends within the limit of {RECORD_BYTES >> 20} MiB")
 
 
@@ -157,4 +157,6 @@ def restore_scanner(saved: dict[str, Any], hints: Hints) -> Scanner:
     arguments = {name: value for name, value in saved.items() if name != "format"}
     if saved["format"] == CsvScanner.format:
         return CsvScanner(hints, **arguments)
-    return ArffScanner(**arguments) if saved["format"] == ArffScanner.format else JsonScanner(**arguments)
+    if saved["format"] == JsonScanner.format:
+        return JsonScanner(hints, **arguments)
+    return ArffScanner(**arguments)

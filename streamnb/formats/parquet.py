@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -9,6 +10,7 @@ import polars as pl
 from streamnb.core.batch import Batch
 from streamnb.core.errors import StreamnbError
 from streamnb.formats.frames import stretches
+from streamnb.formats.number_marks import Marks
 from streamnb.formats.parsed import Bookmark, Hints, Parsed
 from streamnb.formats.records import row_objects
 
@@ -29,6 +31,7 @@ def _reading() -> Iterator[None]:
 class ParquetFile:
     def __init__(self, path: Path, hints: Hints, bookmark: Bookmark | None, first_position: int) -> None:
         self._hints = hints
+        self._marks = Marks(hints)
         self._row = bookmark["row"] if bookmark else 0
         self._first_position = bookmark["position"] - self._row if bookmark else first_position
         with _reading():
@@ -58,10 +61,15 @@ class ParquetFile:
                 batch = stretch.batch(first - start, batch_rows(), self._first_position + first)
                 self._row += batch.rows
                 bookmark = {"row": self._row, "position": self._first_position + self._row}
-                warnings = [] if first else stretch.warnings
+                warnings = [] if first else list(stretch.warnings)
+                warnings += self._marks.respell(batch, partial(_place, first))
                 yield Parsed(batch, _locator(batch, first), [], warnings, bookmark, columns)
                 if self._row == start + stretch.rows:
                     break
+
+
+def _place(first: int, row: int) -> str:
+    return f"row {first + row + 1}"
 
 
 def _locator(batch: Batch, first: int) -> Callable[[int], tuple[int, bytes]]:

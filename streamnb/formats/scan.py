@@ -10,6 +10,7 @@ import numpy as np
 from streamnb.core.batch import Batch
 from streamnb.core.kernel import inner
 from streamnb.core.state import Bytes, Longs2, State
+from streamnb.formats.words import WORD
 
 TAB, LF, CR, SPACE, QUOTE, COMMA, BACKSLASH = b'\t\n\r ",\\'
 ZERO, NINE, PLUS, MINUS, POINT, SEMICOLON, APOSTROPHE, LOWER_E, LOWER_U = b"09+-.;'eu"
@@ -36,7 +37,7 @@ BAD_ENCODING = ("encoding", f"the record {NOT_UTF8}")
 class Scan(State):
     """One pass over a window of the input, which starts at a record."""
 
-    # The window, and after it one more line end, so that loops which stop at a line end need no bound.
+    # The window, and after it more line ends, so that loops which stop at a line end need no bound.
     raw: Bytes
     size: int
     valid: int  # the window is UTF-8 from `at` up to here
@@ -52,7 +53,7 @@ class Scan(State):
     def __init__(self, window: bytearray, ended: bool, newline: int, rows: int) -> None:
         """`ended`: no input follows the window, so the added line end counts."""
         self.size = len(window) + ended
-        window.append(newline)
+        window += bytes([newline]) * (WORD + 1)
         self.window = window
         self.raw = np.frombuffer(window, np.uint8)
         self.newline = newline
@@ -76,6 +77,9 @@ class Scan(State):
     def locate(self, row: int) -> tuple[int, bytes]:
         line, start, end = self.places[row].tolist()
         return line, self.record(start, end)
+
+    def place(self, row: int) -> str:
+        return f"line {self.places[row, 0]}"
 
     def skip_to(self, end: int) -> None:
         self.line += self.window.count(self.newline, self.at, end)
@@ -101,7 +105,7 @@ class Scanner(ABC):
 
     def new_text(self, size: int) -> tuple[Bytes, int]:
         """The text for a batch, and how much of it is taken already."""
-        return np.empty(size + 1, np.uint8), 0
+        return np.empty(size + WORD, np.uint8), 0
 
     @abstractmethod
     def advance(self, scan: Scan, batch: Batch) -> Fault | None:

@@ -17,7 +17,7 @@ def check(data):
     """No crash; neither the cut nor a resumption matters; every cell is UTF-8; no record goes uncounted."""
     from streamnb.core.errors import StreamnbError
     from streamnb.formats.messages import MessageReader
-    from tests.formats.reading import gather, read, stretches
+    from tests.formats.reading import HINTS, gather, read, stretches
 
     def outcome(cuts):
         try:
@@ -34,7 +34,7 @@ def check(data):
         bookmark = json.loads(json.dumps(first.bookmark))
         assert gather([first, *stretches(data[bookmark["offset"] :], bookmark=bookmark)]).rows == whole.rows
 
-    message = gather(MessageReader().read([data], [0]))
+    message = gather(MessageReader(HINTS).read([data], [0]))
     assert len(message.rows) + len(message.rejects) == bool(data.removeprefix(b"\xef\xbb\xbf").strip())
     if message.rows:
         assert isinstance(json.loads(data.strip().removesuffix(b",")), dict)

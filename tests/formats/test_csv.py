@@ -213,3 +213,15 @@ def test_framing_equals_pythons_csv_module_under_any_cut(table, delimiter, quoti
     result = read(text.getvalue(), cuts)
     assert [{name: cell.strip() for name, cell in row.items()} for row in result.rows] == expected
     assert result.rejects == []
+
+
+@pytest.mark.parametrize("units", [",kg,", "-,(kg),-", "name,weight in kg,class"])
+def test_a_row_of_units_is_named(units):
+    (warning,) = read_every_way(f"town,x,y\n{units}\nBern,1,a\nThun,2,b\n").warnings
+    assert "above line 3" in warning
+    assert "row of units" in warning
+
+
+@pytest.mark.parametrize("first", ["Bern,,,a", "Bern,NA,2,a"])
+def test_a_first_row_with_gaps_is_no_row_of_units(first):
+    assert read(f"town,x,z,y\n{first}\nThun,2,3,b\n").warnings == []

@@ -113,7 +113,11 @@ def flatten(value, path, in_array, row):
 
 keys = st.text('abé"\\😀', min_size=1, max_size=3)
 scalars = (
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=6).filter(lambda s: s != "nan")
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text(max_size=12).map(lambda s: s and f"x{s}")
 )
 values = st.recursive(scalars, lambda inner: st.lists(inner) | st.dictionaries(keys, inner), max_leaves=6)
 objects = st.lists(st.dictionaries(keys, values, max_size=4), max_size=5)
@@ -140,6 +144,14 @@ def test_rows_written_as_objects_read_back_the_same(records):
     assert read(b"\n".join(written)).rows == gather([parsed]).rows
 
 
+@seeded
+@given(st.lists(st.tuples(values, scalars, scalars), max_size=8), cut_points)
+def test_records_that_share_a_layout_equal_pythons_json_module(cells, cuts):
+    records = [{"first": a, "at": {"long name": b, "tags": [c, 1]}} for a, b, c in [(1, 2, 3), *cells]]
+    result = read("\n".join(map(json.dumps, records)), cuts)
+    assert (result.rows, result.rejects) == ([flatten(record, [], False, {}) for record in records], [])
+
+
 tokens = st.sampled_from([*'{}[]:,"\\ -+.e01', '"k"', "null", "tru", "NaN", "\\u00e", "\t"])
 
 
@@ -159,7 +171,7 @@ def test_exactly_what_python_refuses_is_refused(fragments):
 def test_kafka_values_are_refused_by_offset_and_progress_passes_all():
     values = [b'{\n "a": 1\r\n}', None, b"\xff\xfe", b"[1,2]", b'\0\0\0\0\x07{"a":1}', b'{"a": 2}\n', b""]
     offsets = [10, 11, 12, 15, 16, 17, 20]
-    found = list(MessageReader().read(values, offsets, [float(offset) for offset in offsets], "3:"))
+    found = list(MessageReader(HINTS).read(values, offsets, [float(offset) for offset in offsets], "3:"))
     result = gather(found)
     assert (result.rows, result.positions) == ([{"a": "1"}, {"a": "2"}], [10, 17])
     assert result.refused == [(12, "encoding"), (15, "not_object"), (16, "framing")]
@@ -171,13 +183,13 @@ def test_kafka_values_are_refused_by_offset_and_progress_passes_all():
 
 def test_a_kafka_value_is_exactly_one_record():
     values = [b'{"a":1}\n{"a":2}', b'{"a":', b"1}", b'{"a":"x\ny"}']
-    assert gather(MessageReader().read(values, range(4))).refused == [
+    assert gather(MessageReader(HINTS).read(values, range(4))).refused == [
         (offset, "syntax") for offset in range(4)
     ]
 
 
 def test_a_long_poll_comes_in_batches_that_each_tell_their_progress():
-    found = list(MessageReader().read([b'{"a":1}'] * 20_000, range(5, 20_005)))
+    found = list(MessageReader(HINTS).read([b'{"a":1}'] * 20_000, range(5, 20_005)))
     assert len(found) > 1
     assert [parsed.bookmark["offset"] for parsed in found] == [
         parsed.batch.position[-1] + 1 for parsed in found

@@ -30,7 +30,7 @@ def test_json_limits(name):
     result = read("\n".join(['{"z":1}', within, past, '{"z":2}']))
     assert (result.positions, result.refused) == ([0, 1, 3], [(3, "limit")])
     assert "limit" in result.rejects[0].message
-    result = gather(MessageReader().read([past.encode(), within.encode()], [4, 5]))
+    result = gather(MessageReader(HINTS).read([past.encode(), within.encode()], [4, 5]))
     assert (result.positions, result.refused) == ([5], [(4, "limit")])
 
 
