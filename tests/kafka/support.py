@@ -14,7 +14,7 @@ from tests.support import json_lines, run_command, start_command
 from tools.broker import HOST, free_port
 
 # Long enough for a first run to compile its kernels on a busy machine.
-PATIENCE = 120
+PATIENCE = 300
 
 
 def rows(count, first=0):

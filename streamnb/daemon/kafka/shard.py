@@ -27,10 +27,12 @@ log = logging.getLogger("streamnb")
 # The engine waits once so much is uncommitted.
 BACKLOG_BYTES = 8 << 20
 BACKLOG_STEPS = 128
-# A snapshot is due after so much of the engine's time, which whoever takes over would have to spend again.
-REDO_SECONDS = 2.0
+# A snapshot is due once whoever takes over would need about so long to redo the journal.
+REDO_SECONDS = 4.0
+# What a message adds to that, beside its step, to be fetched and parsed again.
+REREAD_SECONDS = 1e-6
 # Or else after a while, so that recovery needs no input that retention has removed. A large one waits longer.
-SNAPSHOT_SECONDS = (5.0, 300.0)
+SNAPSHOT_SECONDS = (30.0, 300.0)
 SNAPSHOT_BYTES_PER_SECOND = 100_000
 _CHECK_SECONDS = 0.5
 
@@ -66,7 +68,7 @@ class Shard:
         # Held from a step until its work is in the backlog, so that a snapshot sees the two agree.
         self._turn = asyncio.Lock()
         self._snapshot_bytes = 0
-        self._busy_at_snapshot = 0.0
+        self._redo_seconds = 0.0
 
     @property
     def serving(self) -> bool:
@@ -113,7 +115,7 @@ class Shard:
             if not recovered.saved:
                 await self._commit_with_snapshot()
             elif recovered.redo_seconds:
-                self._busy_at_snapshot = -recovered.redo_seconds
+                self._redo_seconds = recovered.redo_seconds
                 shown.changed()
         log.info("serving shard %d, after %s records", self.number, f"{shown.stats.counts.rows:,}")
 
@@ -129,8 +131,10 @@ class Shard:
             except StreamnbError as failure:
                 return failure
             async with self._turn:
+                started = time.perf_counter()
                 with self._monitor.busy("classifying"):
                     work = await self._worker.run(self._step, delivery, LABELS if labels else INPUT)
+                self._redo_seconds += time.perf_counter() - started + delivery.rows * REREAD_SECONDS
                 self._backlog.append(work)
             self._arrival.set()
             if len(self._backlog) >= BACKLOG_STEPS or sum(w.size for w in self._backlog) >= BACKLOG_BYTES:
@@ -140,11 +144,9 @@ class Shard:
     def _step(self, delivery: Delivery, role: str) -> Work:
         outcome = self._processor.process(delivery.parsed, labels=role == LABELS)
         # The delivery may be any part of its origin: the one that follows the partition's last step.
-        partition = delivery.origin.partition
+        partition, offsets = delivery.origin.partition, delivery.resume(None)[self._layout.identity[role]]
         start = self._stepped.get((role, partition), 0)
-        stop = self._stepped[role, partition] = delivery.resume(None)[self._layout.identity[role]][
-            str(partition)
-        ]
+        stop = self._stepped[role, partition] = offsets[str(partition)]
         return Work.of(role, delivery, delivery.origin.between(start, stop), outcome, self._destinations)
 
     async def _commit_next(self) -> None:
@@ -166,8 +168,7 @@ class Shard:
             return False
         shortest, longest = SNAPSHOT_SECONDS
         patience = min(max(shortest, self._snapshot_bytes / SNAPSHOT_BYTES_PER_SECOND), longest)
-        worked = self._processor.busy_seconds - self._busy_at_snapshot
-        return worked >= REDO_SECONDS or time.time() - unsaved_since >= patience
+        return self._redo_seconds >= REDO_SECONDS or time.time() - unsaved_since >= patience
 
     def _take_backlog(self) -> list[Work]:
         works, self._backlog = self._backlog, []
@@ -181,7 +182,7 @@ class Shard:
         async with self._turn:
             works = self._take_backlog()
             frozen = await self._worker.run(self._freeze)
-            self._busy_at_snapshot = self._processor.busy_seconds
+            self._redo_seconds = 0.0
         snapshot = await asyncio.to_thread(pack, frozen)
         self._snapshot_bytes = len(snapshot)
         await self.committer.commit(works, self._progress, snapshot)
