@@ -216,7 +216,29 @@ def _score_and_learn(search: Search, window: Window, rows: Rows) -> None:
     cover, bitsets = search.cover, search.cover.bitsets
     for row in range(rows.count):
         codes = rows.codes[row]
-        for label in range(rows.classes):
+        if search.variant & 32:
+            clear(cover)
+            best, second, sc = 0, 1, rows.scores[row]
+            for label in range(rows.classes):
+                sc[label] = log_joint(bitsets.counts, cover.single, codes, label)
+            for label in range(rows.classes):
+                if sc[label] > sc[best]:
+                    best = label
+            second = 1 if best == 0 else 0
+            for label in range(rows.classes):
+                if sc[label] > sc[second] and label != best:
+                    second = label
+            for label in range(rows.classes):
+                sc[label] = 0
+            for who in (best, second):
+                choose_blocks(search, codes, who)
+                for label in range(rows.classes):
+                    sc[label] += log_joint(bitsets.counts, cover.single, codes, label) / 2
+                for block in range(cover.count):
+                    locate(cover, codes, cover.blocks[block, : cover.sizes[block]])
+                    for label in range(rows.classes):
+                        sc[label] += math.log(estimate(cover, codes, cover.blocks[block, : cover.sizes[block]], label)) / 2
+        for label in range(0 if search.variant & 32 else rows.classes):
             choose_blocks(search, codes, label)
             total = log_joint(bitsets.counts, cover.single, codes, label)
             for block in range(cover.count):

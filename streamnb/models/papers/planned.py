@@ -1,6 +1,7 @@
 """What the planners share: rounds of short steps, and the rows on which a plan is tried."""
 
 from abc import abstractmethod
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -52,6 +53,11 @@ class PlannedModel(WindowModel):
     def on_drift(self, fresh_rows: int) -> None:
         self.abandon_round()
         super().on_drift(fresh_rows)
+
+    def choices(self, names: Sequence[str], candidates: Iterable[Sequence[float]]) -> list[tuple[float, ...]]:
+        """The distinct combinations of values to try, with those parameters fixed that the user has set."""
+        given = {name: self.parameters[name] for name in self.options.parameters}
+        return list(dict.fromkeys(tuple(map(given.get, names, values)) for values in candidates))
 
     @property
     def mining_work(self) -> int:

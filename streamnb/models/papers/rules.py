@@ -1,5 +1,6 @@
 """Structure from association rules: class rules select attributes, and rules between attributes add edges."""
 
+import math
 from dataclasses import replace
 from typing import ClassVar
 
@@ -19,7 +20,8 @@ from streamnb.models.reports import PATTERNS_LISTED, strongest_patterns
 
 _MINED_COLUMNS = 64
 _FEWEST_ROWS = 3
-_HALVINGS = 3
+# Support and confidence: unless they are set, each pair is tried in turn until there are enough rules.
+_THRESHOLDS = ((0.1, 0.9), (0.05, 0.7), (0.025, 0.5), (0.0125, 0.3))
 _MOST_PROPOSALS = 64
 _IDLE, _CLASS_RULES, _ATTRIBUTE_RULES, _TRIALS = range(4)
 
@@ -29,8 +31,8 @@ class RuleSelectionAndEdges(NetworkModel):
 
     parameter_ranges: ClassVar = {
         "bins": Range(10, 2, 60),
-        "support": Range(0.1, 0.0, 1.0),
-        "confidence": Range(0.9, 0.0, 1.0),
+        "support": Range(math.nan, 0.0, 1.0),
+        "confidence": Range(math.nan, 0.0, 1.0),
     }
     selects, adds_edges = True, True
 
@@ -41,7 +43,8 @@ class RuleSelectionAndEdges(NetworkModel):
         self.bitsets = Bitsets(self.counts)
         self.miner = Miner(self.bitsets)
         self.parents = np.zeros((0, 2), np.int64)
-        self.phase, self.halvings = _IDLE, 0
+        self._thresholds = self.choices(("support", "confidence"), _THRESHOLDS)
+        self.phase, self.level = _IDLE, 0
         self.proposals: list[list[int]] = []  # a child and its further parents; none, to drop those it has
         self.rules = np.zeros((0, 3), np.int32)  # the cells of the most confident
         self.rule_count = 0
@@ -67,23 +70,24 @@ class RuleSelectionAndEdges(NetworkModel):
         if self.phase == _TRIALS:
             self._try_next()
         elif self.miner.advance():
-            rules = self._class_rules() if self.phase == _CLASS_RULES else self._attribute_rules()
-            if not len(rules) and self.halvings < _HALVINGS and "support" not in self.options.parameters:
-                self._mine(self.phase, self.halvings + 1)
-            elif self.phase == _CLASS_RULES:
+            of_class = self.phase == _CLASS_RULES
+            rules = self._class_rules() if of_class else self._attribute_rules()
+            if len(rules) < (1 if of_class else _MOST_PROPOSALS) and self.level + 1 < len(self._thresholds):
+                self._mine(self.phase, self.level + 1)
+            elif of_class:
                 self._select(rules)
             else:
                 self._propose(rules)
         return self.phase == _IDLE
 
-    def _mine(self, phase: int, halvings: int) -> None:
+    def _mine(self, phase: int, level: int) -> None:
         miner, of_class = self.miner, phase == _CLASS_RULES
-        self.phase, self.halvings = phase, halvings
-        if not halvings:
+        self.phase, self.level = phase, level
+        if not level:
             columns = informative_columns(self.counts, self.book.width)
             self.bitsets.recount(self.window)
             miner.aim(self.window.places(), (columns if of_class else columns[self.network.used[columns]])[:_MINED_COLUMNS])
-        least = np.maximum(least_rows(self.parameters["support"] / 2**halvings, miner.target_rows), _FEWEST_ROWS)
+        least = np.maximum(least_rows(self._thresholds[level][0], miner.target_rows), _FEWEST_ROWS)
         targets = np.arange(self.classes) if of_class else np.array([ALL_ROWS])
         miner.start(targets, least, np.full(len(least), self.window.size), 2 if of_class else 3, self.mining_work)
 
@@ -91,7 +95,7 @@ class RuleSelectionAndEdges(NetworkModel):
         """The indices of the strong rules, best first, from the rows that match their sides."""
         confidence = both / left
         lift = confidence * self.miner.target_rows[ALL_ROWS] / right
-        strong = np.flatnonzero((both >= least_rows(self.parameters["confidence"], left * 1.0)) & (lift > 1 + 1e-9))
+        strong = np.flatnonzero((both >= least_rows(self._thresholds[self.level][1], left * 1.0)) & (lift > 1 + 1e-9))
         return strong[np.lexsort((-both[strong], -lift[strong], -confidence[strong]))]
 
     def _class_rules(self) -> Ints2:
@@ -104,16 +108,18 @@ class RuleSelectionAndEdges(NetworkModel):
         return rules[single | ~np.isin(items, items[single, 0]).any(axis=1), :3]
 
     def _attribute_rules(self) -> Ints2:
-        """The right side, and then the left. Of a rule and its reverse, the more confident comes first."""
+        """The right side, and then the left. Of rules on the same columns, the most confident stands for all."""
         found = self.miner.found
         found = found[found[:, LENGTH] > 1]
         rules, both = found[:, [0, 1, 2, 1, 0, 2, 2, 0, 1]].reshape(-1, 3), found[:, OWN].repeat(3)
         rules, both = rules[rules[:, 0] > 0], both[rules[:, 0] > 0]
-        return rules[self._strong(both, self.miner.supports(rules[:, 1:]), self.miner.supports(rules[:, :1]))]
+        rules = rules[self._strong(both, self.miner.supports(rules[:, 1:]), self.miner.supports(rules[:, :1]))]
+        edges = np.ravel_multi_index(tuple(_columns(rules).T + 1), (self.book.width + 1,) * 3)
+        return rules[np.sort(np.unique(edges, return_index=True)[1])]
 
     def _select(self, rules: Ints2) -> None:
         self.rules, self.rule_count = rules[: 2 * PATTERNS_LISTED].copy(), len(rules)
-        used = np.isin(np.arange(self.book.width), rules[rules > 0] // CODES) | (len(rules) == 0)
+        used = np.isin(np.arange(self.book.width), _columns(rules)) | (len(rules) == 0)
         self.network.used = used
         broken = ~used | ~np.append(used, True)[self.parents].all(axis=1)
         if (self.parents[broken] != NONE).any():
@@ -126,11 +132,9 @@ class RuleSelectionAndEdges(NetworkModel):
     def _propose(self, rules: Ints2) -> None:
         if not self.selects:
             self.rules, self.rule_count = rules[: 2 * PATTERNS_LISTED].copy(), len(rules)
-        edges = np.where(rules > 0, rules // CODES, NONE).astype(np.int64)
-        _, first = np.unique(np.ravel_multi_index(tuple(edges.T + 1), (self.book.width + 1,) * 3), return_index=True)
         # Edges from earlier rounds must first show that they still help.
         self.proposals = [[child] for child in np.flatnonzero(self.parents[:, 0] != NONE).tolist()]
-        for rule in edges[np.sort(first)[:_MOST_PROPOSALS]].tolist():
+        for rule in _columns(rules[:_MOST_PROPOSALS]).tolist():
             self.proposals.append([column for column in rule if column != NONE])
         self.phase = _TRIALS if self.proposals else _IDLE
 
@@ -185,3 +189,7 @@ class RuleEdges(RuleSelectionAndEdges):
 
 class RuleSelection(RuleSelectionAndEdges):
     adds_edges = False
+
+
+def _columns(cells: Ints2) -> Longs2:
+    return np.where(cells > 0, cells // CODES, NONE).astype(np.int64)

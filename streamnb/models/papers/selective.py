@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 from dataclasses import replace
 from typing import ClassVar
 
@@ -40,7 +39,8 @@ MOST_PATTERNS = 256
 _MINED_COLUMNS = 48
 _FEWEST_ROWS = 2
 _HELD_OUT = 1 / 3
-_CHOICES = {"support": eval(os.environ.get("S", "(0.2, 0.05, 0.01)")), "opposing_support": eval(os.environ.get("O", "(0.0, 0.01, 0.05)"))}
+_THRESHOLDS = ("support", "opposing_support")
+_CHOICES = tuple(itertools.product((0.2, 0.05, 0.01), (0.0, 0.01, 0.05)))
 _IDLE, _TRIAL_MINING, _TRIALS, _MINING = range(4)
 
 
@@ -61,8 +61,7 @@ class PatternBayes(PlannedModel):
         self.families, self.bitsets = Families(self.counts), Bitsets(self.counts)
         self.miner = Miner(self.bitsets)
         self.scorer = Scorer(Cover(self.bitsets), Estimators(self.families), self.chained)
-        choices = [(self.parameters[name],) if name in options.parameters else _CHOICES[name] for name in _CHOICES]
-        self._choices = list(itertools.product(*choices))
+        self._choices = self.choices(_THRESHOLDS, _CHOICES)
         self.phase = _IDLE
         self.gains: list[int] = []  # over the base model, for the choices tried in this round
         self.thresholds: list[float] = []  # those in force; none while the base model serves
@@ -160,7 +159,7 @@ class PatternBayes(PlannedModel):
         return replace(super().stats(), patterns=len(self.cells))
 
     def report(self) -> ModelReport:
-        return replace(super().report(), details=dict(zip(_CHOICES, self.thresholds or (None, None), strict=True)))
+        return replace(super().report(), details=dict(zip(_THRESHOLDS, self.thresholds or (None, None), strict=True)))
 
 
 class PatternAode(PatternBayes):
