@@ -50,5 +50,7 @@ def _measure(counts: Counts, measures: Floats2) -> None:
                     chi_square += seen * (lift - 1)
         if classes > 1 and counts.values[column] > 1:
             measures[0, column] = max(information, 0.0) / rows
-            measures[1, column] = math.sqrt(max(chi_square, 0.0) / rows / (min(classes, counts.values[column]) - 1))
+            measures[1, column] = math.sqrt(
+                max(chi_square, 0.0) / rows / (min(classes, counts.values[column]) - 1)
+            )
             measures[2, column] = information - (classes - 1) * (counts.values[column] - 1) / 2

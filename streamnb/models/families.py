@@ -84,7 +84,11 @@ def add_to_families(families: Families, codes: Bytes, label: int, change: int) -
     for column in range(len(codes)):
         items[column] = item[column, codes[column]]
     for family in range(len(families.members)):
-        parent, second, child = families.members[family, 0], families.members[family, 1], families.members[family, 2]
+        parent, second, child = (
+            families.members[family, 0],
+            families.members[family, 1],
+            families.members[family, 2],
+        )
         second_code = 0 if second == NONE else codes[second]
         context = np.uint64(context_of(families, family, codes[np.uint64(parent)], second_code))
         if families.layer_of[context] == 0:

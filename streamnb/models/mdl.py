@@ -68,5 +68,7 @@ def _best_split(values: Floats, labels: Longs, bits: Floats, sides: Longs2) -> i
     (on_left, left_classes), (on_right, right_classes) = _entropy(left, bits), _entropy(right, bits)
     # log2(3^k - 2), in a form that a thousand classes do not overflow.
     partitions = classes * math.log2(3.0) + math.log2(1 - 2 * math.exp(-classes * math.log(3.0)))
-    cost = math.log2(rows - 1) + partitions - classes * whole + left_classes * on_left + right_classes * on_right
+    cost = (
+        math.log2(rows - 1) + partitions - classes * whole + left_classes * on_left + right_classes * on_right
+    )
     return split if best > cost / rows else 0

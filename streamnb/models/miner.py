@@ -4,7 +4,7 @@ import numpy as np
 
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Floats, Ints, Ints2, Longs, State, Words, Words2
-from streamnb.models.bitsets import Bitsets, intersect, narrow, overlap, item_of
+from streamnb.models.bitsets import Bitsets, intersect, item_of, narrow, overlap
 from streamnb.models.codebook import CODES
 from streamnb.models.reports import Pattern
 
@@ -79,7 +79,9 @@ class Miner(State):
         """Choose the rows and columns to mine."""
         bitsets, book = self.bitsets, self.bitsets.counts.book
         self.mask, self.spare = bitsets.mask(places), np.zeros((3, bitsets.words), np.uint64)
-        self.target_rows = np.append(np.bitwise_count(bitsets.classes & self.mask).sum(axis=1), float(len(places)))
+        self.target_rows = np.append(
+            np.bitwise_count(bitsets.classes & self.mask).sum(axis=1), float(len(places))
+        )
         which, codes = np.nonzero(np.arange(1, CODES) < book.codes[columns, None])
         self.cells = (columns[which] * CODES + codes + 1).astype(np.int32)
 
@@ -100,7 +102,9 @@ class Miner(State):
                     return True
                 # The most telling go first, in case the work runs out.
                 own, opposing = self.target_rows[level[:, TARGET]], self.opposing_rows[level[:, TARGET]]
-                level[:] = level[np.argsort(level[:, OPPOSING] / (opposing + 1) - level[:, OWN] / (own + 1), kind="stable")]
+                level[:] = level[
+                    np.argsort(level[:, OPPOSING] / (opposing + 1) - level[:, OWN] / (own + 1), kind="stable")
+                ]
                 self.level_end = self.size
             if self.size + len(self.cells) > len(self.queue):
                 if self.size >= MOST_ITEMSETS:
@@ -123,7 +127,12 @@ def gather(miner: Miner, itemset: Ints, left_out: int, rows: Words) -> None:
     intersect(rows, miner.mask, miner.mask)
     for position in range(min(len(itemset), LONGEST)):
         if itemset[position] and position != left_out:
-            narrow(rows, miner.bitsets.items[item_of(miner.bitsets, itemset[position] // CODES, itemset[position] % CODES)])
+            narrow(
+                rows,
+                miner.bitsets.items[
+                    item_of(miner.bitsets, itemset[position] // CODES, itemset[position] % CODES)
+                ],
+            )
 
 
 @kernel
@@ -148,7 +157,11 @@ def _least_subset_opposing(miner: Miner, itemset: Ints) -> int:
 def _extend(miner: Miner, until: int) -> None:
     bitsets, rows, own_rows = miner.bitsets, miner.spare[0], miner.spare[1]
     cost = len(rows) + _CALL_WORK
-    while miner.cursor < miner.level_end and miner.work_left > until and miner.size + len(miner.cells) <= len(miner.queue):
+    while (
+        miner.cursor < miner.level_end
+        and miner.work_left > until
+        and miner.size + len(miner.cells) <= len(miner.queue)
+    ):
         parent = miner.queue[miner.cursor]
         miner.cursor += 1
         target, length = parent[TARGET], parent[LENGTH]

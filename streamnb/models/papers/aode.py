@@ -4,10 +4,9 @@ from dataclasses import replace
 
 from streamnb.core.kernel import kernel
 from streamnb.models.base import ModelOptions, ModelReport, Work
-from streamnb.models.bayes import explain_score
 from streamnb.models.counts import Counts
 from streamnb.models.families import Families, slide_families
-from streamnb.models.papers.one_dependence import Estimators, explain_average, score_average
+from streamnb.models.papers.one_dependence import Estimators, score_average
 from streamnb.models.rows import Rows
 from streamnb.models.window import Window
 from streamnb.models.windowed import WindowModel
@@ -35,11 +34,8 @@ class Aode(WindowModel):
         _score_and_learn(self.estimators, self.window, self.rows)
 
     def explain(self, work: Work, row: int, best: int, second: int) -> None:
-        codes, place = self.rows.codes[row], (self.encoder.columns.key, work, int(self.rows.step[row]), best, second)
-        if self.estimators.count:
-            explain_average(self.estimators, codes, self.classes, *place)
-        else:
-            explain_score(self.counts, self.estimators.ones, codes, *place)
+        keys, step = self.encoder.columns.key, int(self.rows.step[row])
+        self.estimators.explain(self.rows.codes[row], self.classes, keys, work, step, best, second)
 
     def report(self) -> ModelReport:
         parents = sorted(map(self.encoder.columns.name, self.families.members[:, 0].tolist()))

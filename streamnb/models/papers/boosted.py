@@ -103,7 +103,12 @@ class BoostedBayes(PlannedModel):
 def _add(committee: Committee, window: Window, member: int, place: int, sign: float) -> None:
     weight = committee.row_weight[member, place]
     if weight:
-        add(committee.counts, window.codes[place], member * committee.class_room + window.label[place], sign * weight)
+        add(
+            committee.counts,
+            window.codes[place],
+            member * committee.class_room + window.label[place],
+            sign * weight,
+        )
 
 
 @kernel
@@ -116,7 +121,9 @@ def _count(committee: Committee, window: Window, member: int, sign: float) -> No
 def _predict(committee: Committee, codes: Bytes, member: int, classes: int) -> int:
     scores = committee.own_scores[member]
     for label in range(classes):
-        scores[label] = log_joint(committee.counts, committee.ones, codes, member * committee.class_room + label)
+        scores[label] = log_joint(
+            committee.counts, committee.ones, codes, member * committee.class_room + label
+        )
     return likeliest(scores, classes)
 
 
@@ -129,9 +136,13 @@ def _vote(committee: Committee, member: int) -> float:
 
 
 @kernel
-def _judge(committee: Committee, window: Window, places: Longs, member: int, classes: int, right: Bools) -> None:
+def _judge(
+    committee: Committee, window: Window, places: Longs, member: int, classes: int, right: Bools
+) -> None:
     for row in range(len(places)):
-        right[row] = _predict(committee, window.codes[places[row]], member, classes) == window.label[places[row]]
+        right[row] = (
+            _predict(committee, window.codes[places[row]], member, classes) == window.label[places[row]]
+        )
 
 
 @kernel
@@ -166,7 +177,9 @@ def _score_and_learn(committee: Committee, window: Window, rows: Rows) -> None:
 
 
 @kernel
-def _explain(committee: Committee, codes: Bytes, keys: Longs, work: Work, step: int, best: int, second: int) -> None:
+def _explain(
+    committee: Committee, codes: Bytes, keys: Longs, work: Work, step: int, best: int, second: int
+) -> None:
     """Each term is the members' mean, by their votes. The last is the prior."""
     counts = committee.counts
     for column in range(len(codes) + 1):
@@ -178,6 +191,11 @@ def _explain(committee: Committee, codes: Bytes, keys: Longs, work: Work, step: 
                 if is_prior:
                     odds = (counts.classes[first] + 1) / (counts.classes[other] + 1)
                 else:
-                    odds = probability(counts, column, codes[column], first) / probability(counts, column, codes[column], other)
-                total, votes = total + _vote(committee, member) * math.log(odds), votes + _vote(committee, member)
+                    odds = probability(counts, column, codes[column], first) / probability(
+                        counts, column, codes[column], other
+                    )
+                total, votes = (
+                    total + _vote(committee, member) * math.log(odds),
+                    votes + _vote(committee, member),
+                )
             cite(work, step, total / votes, 0 if is_prior else keys[column], 0, 0)

@@ -48,7 +48,9 @@ class Clustering(PlannedModel):
     def _sample(self) -> Longs:
         """It changes slowly, so that its rows carry the clusters from step to step."""
         places = self.window.places()
-        return places[lots(places) * len(places) < min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(self.book.width, 1))]
+        return places[
+            lots(places) * len(places) < min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(self.book.width, 1))
+        ]
 
     def rebuild(self) -> None:
         places = self._sample()
@@ -103,7 +105,9 @@ class Clustering(PlannedModel):
         threshold = self.parameters["threshold"]
         if math.isnan(threshold):
             fellows = np.sort(distances[names == names[centre]])
-            threshold = fellows[min(max(len(fellows) >> self.random.integers(1, 4), _SMALLEST_CLUSTER), len(fellows) - 1)]
+            threshold = fellows[
+                min(max(len(fellows) >> self.random.integers(1, 4), _SMALLEST_CLUSTER), len(fellows) - 1)
+            ]
         self.last_used[self.mixture.names] = self.window.pushed
         return np.where(distances <= threshold, self.last_used.argmin(), names)
 
@@ -125,7 +129,9 @@ class Clustering(PlannedModel):
     def report(self) -> ModelReport:
         sizes = self.mixture.counts.classes
         shares = zip(self.mixture.names.tolist(), (sizes / max(sizes.sum(), 1)).tolist(), strict=True)
-        return replace(super().report(), details={"shares": {f"cluster-{name}": share for name, share in shares}})
+        return replace(
+            super().report(), details={"shares": {f"cluster-{name}": share for name, share in shares}}
+        )
 
 
 def _inherit_names(old: Longs, new: Longs) -> Longs:

@@ -1,7 +1,6 @@
 """Covering a row with blocks of its items, whose probabilities are counted on the window as wholes."""
 
 import math
-import os
 
 import numpy as np
 
@@ -9,17 +8,17 @@ from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bytes, Floats, Longs, Longs2, State, Words
 from streamnb.models.base import Work
 from streamnb.models.bayes import explain_score, probability
-from streamnb.models.bitsets import Bitsets, intersect, narrow, overlap, remove, item_of
+from streamnb.models.bitsets import Bitsets, intersect, item_of, narrow, overlap, remove
 from streamnb.models.evidence import VALUES, claim
 from streamnb.models.miner import LONGEST
 
 MOST_BLOCKS = 16
+# A block's probability is drawn towards naive Bayes as if by so many rows.
+_PRIOR_ROWS = 2.0
 
 
 class Cover(State):
     bitsets: Bitsets
-    smoothing: float
-    pooled: float
     count: int
     blocks: Longs2  # the columns of each
     sizes: Longs
@@ -34,7 +33,6 @@ class Cover(State):
 
     def __init__(self, bitsets: Bitsets) -> None:
         self.bitsets = bitsets
-        self.smoothing = float(os.environ.get("M", 2)); self.pooled = float(os.environ.get("POOL", 0))
         self.blocks, self.sizes = np.zeros((MOST_BLOCKS, LONGEST), np.int64), np.zeros(MOST_BLOCKS, np.int64)
 
     def resize(self) -> None:
@@ -52,6 +50,15 @@ def clear(cover: Cover) -> None:
     cover.count = 0
     for column in range(len(cover.single)):
         cover.single[column] = 1.0
+
+
+@inner
+def keep_block(cover: Cover, size: int) -> None:
+    """Add the block whose columns have been written after the last one's."""
+    for column in cover.blocks[cover.count, :size]:
+        cover.single[column] = 0.0
+    cover.sizes[cover.count] = size
+    cover.count += 1
 
 
 @kernel
@@ -79,14 +86,14 @@ def if_independent(cover: Cover, codes: Bytes, columns: Longs, label: int) -> fl
 def estimate(cover: Cover, codes: Bytes, columns: Longs, label: int) -> float:
     """P(block | class) for the located block: an m-estimate, drawn towards naive Bayes."""
     class_rows = cover.bitsets.classes[label]
-    prior = if_independent(cover, codes, columns, label)
-    if cover.pooled:
-        prior = (overlap(cover.matching, cover.matching) + 0.01) / (1 + cover.bitsets.counts.classes.sum())
-    return (overlap(cover.matching, class_rows) + cover.smoothing * prior) / (overlap(cover.complete, class_rows) + cover.smoothing)
+    hits = overlap(cover.matching, class_rows) + _PRIOR_ROWS * if_independent(cover, codes, columns, label)
+    return hits / (overlap(cover.complete, class_rows) + _PRIOR_ROWS)
 
 
 @kernel
-def _explain_blocks(cover: Cover, codes: Bytes, keys: Longs, work: Work, step: int, best: int, second: int) -> None:
+def _explain_blocks(
+    cover: Cover, codes: Bytes, keys: Longs, work: Work, step: int, best: int, second: int
+) -> None:
     for block in range(cover.count):
         columns = cover.blocks[block, : cover.sizes[block]]
         locate(cover, codes, columns)

@@ -79,7 +79,9 @@ class GeneticBayes(PlannedModel, WeightedBayes):
 
     def stats(self) -> ModelStats:
         history = self.search.history
-        return replace(super().stats(), generations=self.search.generations, best_fitness=history[-1] if history else 0.0)
+        return replace(
+            super().stats(), generations=self.search.generations, best_fitness=history[-1] if history else 0.0
+        )
 
     def report(self) -> ModelReport:
         return replace(super().report(), fitness=list(self.search.history))

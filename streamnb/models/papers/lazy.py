@@ -1,7 +1,6 @@
-"""Patterns found for each row as it comes: every class covers the row with blocks of its own choice."""
+"""Patterns found for each row as it comes: the likeliest classes each cover it with blocks of their choice."""
 
 import math
-import os
 from dataclasses import replace
 from typing import ClassVar
 
@@ -11,20 +10,20 @@ from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bytes, Floats, Ints2, Longs, State, Words
 from streamnb.models.association import informative_columns
 from streamnb.models.base import ModelOptions, ModelStats, PatternReport, Work
-from streamnb.models.bayes import is_known, log_joint
-from streamnb.models.bitsets import Bitsets, intersect, narrow, overlap, item_of, slide_bitsets
+from streamnb.models.bayes import is_known, likeliest, log_joint, score
+from streamnb.models.bitsets import Bitsets, intersect, item_of, narrow, overlap, slide_bitsets
 from streamnb.models.codebook import CODES
 from streamnb.models.counts import Counts, slide
 from streamnb.models.miner import LONGEST, as_pattern
-from streamnb.models.papers.cover import MOST_BLOCKS, Cover, clear, estimate, locate
+from streamnb.models.papers.cover import MOST_BLOCKS, Cover, clear, estimate, keep_block, locate
 from streamnb.models.papers.planned import PlannedModel
 from streamnb.models.parameters import Range
 from streamnb.models.reports import strongest_patterns
 from streamnb.models.rows import Rows
 from streamnb.models.window import Window
 
-# Classes times the square of the columns that may join blocks.
-_ROW_WORK = 1 << 13
+# So many of the classes that naive Bayes finds likeliest cover a row.
+_COVERS = 2
 _FEWEST_ROWS = 2
 _SURVEYED_ROWS = 8
 
@@ -32,23 +31,22 @@ _SURVEYED_ROWS = 8
 class Search(State):
     cover: Cover
     emerging: bool
-    variant: int
     support: float
     growth: float
     longest: int
     columns: Longs  # those that may join a block
 
+    naive: Floats  # per class
     free: Longs
     merit: Floats
     # The rows that match the growing block, and those of them in the class.
     rows: Words
     own_rows: Words
 
-    scratch = ("free", "merit", "rows", "own_rows")
+    scratch = ("naive", "free", "merit", "rows", "own_rows")
 
     def __init__(self, cover: Cover) -> None:
         self.cover = cover
-        self.variant = int(os.environ.get("V", 0))
         self.free, self.merit = np.zeros(2 * MOST_BLOCKS, np.int64), np.zeros(2 * MOST_BLOCKS)
 
 
@@ -75,14 +73,14 @@ class FrequentPatterns(PlannedModel):
         self.counts.recount(self.window, self.class_room)
         self.bitsets.recount(self.window)
         self.cover.resize()
+        self.search.naive = np.zeros(self.class_room)
         self.search.rows, self.search.own_rows = np.zeros((2, self.bitsets.words), np.uint64)
 
     def on_recoded(self) -> None:
         self.recent = self.recent[:0]
 
     def plan_step(self) -> bool:
-        most = min(math.isqrt(_ROW_WORK // self.classes), 2 * MOST_BLOCKS)
-        self.search.columns = informative_columns(self.counts, most)
+        self.search.columns = informative_columns(self.counts, 2 * MOST_BLOCKS)
         cells = np.zeros((_SURVEYED_ROWS * MOST_BLOCKS, LONGEST), np.int32)
         found = _survey(self.search, self.window, self.window.places(_SURVEYED_ROWS), cells)
         self.recent = np.unique(np.sort(cells[:found], axis=1), axis=0)
@@ -141,110 +139,88 @@ def _take(search: Search, index: int, free: int) -> int:
     return column  # type: ignore[no-any-return]
 
 
+@inner
+def _list_free(search: Search, codes: Bytes, label: int, least: float, rows: float) -> int:
+    """List the columns whose item is frequent in the class, with its merit as a seed. Returns how many."""
+    counts, free = search.cover.bitsets.counts, 0
+    for column in search.columns:
+        item = counts.book.item[column, codes[column]]
+        own = counts.single[item, label]
+        if own >= least and is_known(counts, column, codes[column]):
+            growth = _growth(own, counts.item_rows[item], counts.classes[label], rows)
+            search.free[free] = column
+            search.merit[free] = own * growth / (growth + 1) if search.emerging else own
+            free += 1
+    return free
+
+
+@inner
+def _best_addition(search: Search, codes: Bytes, label: int, free: int, least: float, rows: float) -> int:
+    """Which of the free columns the growing block should take, or -1 for none."""
+    bitsets, counts = search.cover.bitsets, search.cover.bitsets.counts
+    class_rows, block_own = counts.classes[label], float(overlap(search.own_rows, search.own_rows))
+    best, best_merit = -1, 0.0 if search.emerging else math.log(class_rows) / 2
+    for index in range(free):
+        item = item_of(bitsets, search.free[index], codes[search.free[index]])
+        own = float(overlap(search.own_rows, bitsets.items[item]))
+        if own < least:
+            continue
+        if search.emerging:
+            growth = _growth(own, overlap(search.rows, bitsets.items[item]), class_rows, rows)
+            merit = own * growth / (growth + 1) if growth >= search.growth else 0.0
+        else:
+            merit = _dependence(own, block_own, counts.single[item, label], class_rows)
+        if merit > best_merit:
+            best, best_merit = index, merit
+    return best
+
+
 @kernel
 def choose_blocks(search: Search, codes: Bytes, label: int) -> None:
     """Fill the cover with the class's blocks of two or more items."""
-    cover, bitsets, counts = search.cover, search.cover.bitsets, search.cover.bitsets.counts
-    class_rows, rows, free = counts.classes[label], 0.0, 0
-    for other in counts.classes:
-        rows += other
-    least = max(search.support * class_rows - 1e-9, _FEWEST_ROWS)
-    cost = math.log(class_rows + 1e-9) / 2
+    cover, bitsets = search.cover, search.cover.bitsets
+    rows = bitsets.counts.classes.sum()
+    least = max(search.support * bitsets.counts.classes[label] - 1e-9, _FEWEST_ROWS)
+    free = _list_free(search, codes, label, least, rows)
     clear(cover)
-    for column in search.columns:
-        if is_known(counts, column, codes[column]):
-            item = counts.book.item[column, codes[column]]
-            own = counts.single[item, label]
-            if own >= least:
-                growth = _growth(own, counts.item_rows[item], class_rows, rows)
-                search.free[free] = column
-                search.merit[free] = own * growth / (growth + 1) if search.emerging else own
-                if search.variant & 1 and search.emerging:
-                    search.merit[free] = growth
-                free += 1
     while free > 1:
-        seed = 0
-        for index in range(free):
-            seed = index if search.merit[index] > search.merit[seed] else seed
-        block, size = cover.blocks[cover.count], 1
-        block[0] = _take(search, seed, free)
-        free -= 1
-        matches = bitsets.items[item_of(bitsets, block[0], codes[block[0]])]
-        intersect(search.rows, matches, matches)
-        intersect(search.own_rows, matches, bitsets.classes[label])
-        item = counts.book.item[block[0], codes[block[0]]]
-        block_own = counts.single[item, label]
-        block_growth = _growth(block_own, counts.item_rows[item], class_rows, rows)
-        while size < search.longest:
-            best, best_merit, best_own, best_growth = -1, 0.0, 0.0, 0.0
-            for index in range(free):
-                column = search.free[index]
-                matches = bitsets.items[item_of(bitsets, column, codes[column])]
-                own, growth = float(overlap(search.own_rows, matches)), 0.0
-                if own < least and not search.variant & 4:
-                    continue
-                if search.emerging:
-                    growth = _growth(own, overlap(search.rows, matches), class_rows, rows)
-                    merit = own * growth / (growth + 1) if growth >= search.growth else 0.0
-                    if search.variant & 2:
-                        merit = merit if growth > block_growth else 0.0
-                    if search.variant & 8:
-                        merit = growth if growth > block_growth and growth >= search.growth else 0.0
-                    if search.variant & 16 and merit > 0:
-                        merit = _dependence(own, block_own, counts.single[counts.book.item[column, codes[column]], label], class_rows) - cost
-                else:
-                    item_own = counts.single[counts.book.item[column, codes[column]], label]
-                    merit = _dependence(own, block_own, item_own, class_rows) - cost
-                if merit > best_merit:
-                    best, best_merit, best_own, best_growth = index, merit, own, growth
-            if best < 0:
-                break
-            block[size] = _take(search, best, free)
+        block, size, chosen = cover.blocks[cover.count], 0, likeliest(search.merit, free)
+        while chosen >= 0:
+            block[size] = _take(search, chosen, free)
             matches = bitsets.items[item_of(bitsets, block[size], codes[block[size]])]
-            narrow(search.rows, matches)
-            narrow(search.own_rows, matches)
-            size, free, block_own, block_growth = size + 1, free - 1, best_own, best_growth
+            if size:
+                narrow(search.rows, matches)
+            else:
+                intersect(search.rows, matches, matches)
+            intersect(search.own_rows, search.rows, bitsets.classes[label])
+            size, free = size + 1, free - 1
+            chosen = _best_addition(search, codes, label, free, least, rows) if size < search.longest else -1
         if size > 1:
-            cover.sizes[cover.count] = size
-            cover.count += 1
-            for position in range(size):
-                cover.single[block[position]] = 0.0
+            keep_block(cover, size)
 
 
 @kernel
 def _score_and_learn(search: Search, window: Window, rows: Rows) -> None:
-    cover, bitsets = search.cover, search.cover.bitsets
+    """Scores under different covers are not comparable, so each cover scores every class."""
+    cover, bitsets, naive = search.cover, search.cover.bitsets, search.naive
+    covers = min(_COVERS, rows.classes)
     for row in range(rows.count):
-        codes = rows.codes[row]
-        if search.variant & 32:
-            clear(cover)
-            best, second, sc = 0, 1, rows.scores[row]
+        codes, scores = rows.codes[row], rows.scores[row]
+        clear(cover)
+        score(bitsets.counts, cover.single, codes, rows.classes, naive)
+        for label in range(rows.classes):
+            scores[label] = 0.0
+        for _ in range(covers):
+            chooser = likeliest(naive, rows.classes)
+            naive[chooser] = -np.inf
+            choose_blocks(search, codes, chooser)
             for label in range(rows.classes):
-                sc[label] = log_joint(bitsets.counts, cover.single, codes, label)
-            for label in range(rows.classes):
-                if sc[label] > sc[best]:
-                    best = label
-            second = 1 if best == 0 else 0
-            for label in range(rows.classes):
-                if sc[label] > sc[second] and label != best:
-                    second = label
-            for label in range(rows.classes):
-                sc[label] = 0
-            for who in (best, second):
-                choose_blocks(search, codes, who)
-                for label in range(rows.classes):
-                    sc[label] += log_joint(bitsets.counts, cover.single, codes, label) / 2
-                for block in range(cover.count):
-                    locate(cover, codes, cover.blocks[block, : cover.sizes[block]])
-                    for label in range(rows.classes):
-                        sc[label] += math.log(estimate(cover, codes, cover.blocks[block, : cover.sizes[block]], label)) / 2
-        for label in range(0 if search.variant & 32 else rows.classes):
-            choose_blocks(search, codes, label)
-            total = log_joint(bitsets.counts, cover.single, codes, label)
+                scores[label] += log_joint(bitsets.counts, cover.single, codes, label) / covers
             for block in range(cover.count):
-                locate(cover, codes, cover.blocks[block, : cover.sizes[block]])
-                total += math.log(estimate(cover, codes, cover.blocks[block, : cover.sizes[block]], label))
-            rows.scores[row, label] = total
+                columns = cover.blocks[block, : cover.sizes[block]]
+                locate(cover, codes, columns)
+                for label in range(rows.classes):
+                    scores[label] += math.log(estimate(cover, codes, columns, label)) / covers
         if rows.label[row] >= 0:
             slide_bitsets(bitsets, window, rows, row)
             slide(bitsets.counts, window, rows, row)

@@ -43,7 +43,9 @@ class Mixture(State):
         self.numeric, self.counted = np.flatnonzero(book.bins > 2), (book.bins <= 2) * 1.0
         self.origin = book.edges[self.numeric, 0]
         with np.errstate(over="ignore"):
-            self.span = np.clip(book.edges[self.numeric, book.bins[self.numeric] - 2] - self.origin, 1e-300, 1e300)
+            self.span = np.clip(
+                book.edges[self.numeric, book.bins[self.numeric] - 2] - self.origin, 1e-300, 1e300
+            )
         self.point = np.zeros(len(self.numeric))
 
     def fit(self, window: Window, places: Longs, names: Longs) -> None:
@@ -62,7 +64,9 @@ class Mixture(State):
     def distances(self, window: Window, places: Longs, centre: int) -> Floats:
         """The root mean square over the columns, in spans. Categories that differ are half a span apart."""
         with np.errstate(all="ignore"):
-            points = np.clip((window.values[places[:, None], self.numeric] - self.origin) / self.span, -_REACH, 1 + _REACH)
+            points = np.clip(
+                (window.values[places[:, None], self.numeric] - self.origin) / self.span, -_REACH, 1 + _REACH
+            )
         codes = window.codes[places][:, self.counted > 0]
         squares = np.nansum((points - points[centre]) ** 2, axis=1) + (codes != codes[centre]).sum(axis=1) / 4
         return np.sqrt(squares / len(self.counted))  # type: ignore[no-any-return]

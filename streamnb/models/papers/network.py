@@ -65,12 +65,18 @@ class NetworkModel(PlannedModel):
 
 
 @inner
-def tally(network: Network, family: int, parent_code: int, second_code: int, column: int, code: int, label: int) -> tuple[float, float]:
+def tally(
+    network: Network, family: int, parent_code: int, second_code: int, column: int, code: int, label: int
+) -> tuple[float, float]:
     """The class's rows in a context that have this code in the column, and those that have any."""
     families, counts = network.families, network.families.counts
     items = counts.book.item[column]
     if family == NONE:
-        hits, missing, rows = counts.single[items[code], label], counts.single[items[0], label], counts.classes[label]
+        hits, missing, rows = (
+            counts.single[items[code], label],
+            counts.single[items[0], label],
+            counts.classes[label],
+        )
     else:
         parent, hits, missing, rows = families.members[family, 0], 0.0, 0.0, 0.0
         for turn in range(2 if parent_code == network.stand_in[parent] else 1):
@@ -98,7 +104,11 @@ def _context(network: Network, codes: Bytes, column: int) -> tuple[int, int, int
         parent, second = families.members[family, 0], families.members[family, 1]
         code = _known_code(network, codes, parent)
         second_code = 0 if second == NONE else _known_code(network, codes, second)
-        if code and (second_code or second == NONE) and families.layer_of[context_of(families, family, code, second_code)]:
+        if (
+            code
+            and (second_code or second == NONE)
+            and families.layer_of[context_of(families, family, code, second_code)]
+        ):
             return family, code, second_code
     return NONE, 0, 0
 
@@ -143,14 +153,25 @@ def _try_rows(network: Network, window: Window, places: Longs, scores: Floats, h
 
 
 @kernel
-def _explain(network: Network, codes: Bytes, keys: Longs, work: Work, step: int, best: int, second: int) -> None:
+def _explain(
+    network: Network, codes: Bytes, keys: Longs, work: Work, step: int, best: int, second: int
+) -> None:
     classes, members = network.families.counts.classes, network.families.members
-    cite(work, step, math.log((classes[best] + network.smoothing) / (classes[second] + network.smoothing)), 0, 0, 0)
+    cite(
+        work,
+        step,
+        math.log((classes[best] + network.smoothing) / (classes[second] + network.smoothing)),
+        0,
+        0,
+        0,
+    )
     for column in range(len(codes)):
         code = _known_code(network, codes, column)
         if code and network.used[column]:
             context = _context(network, codes, column)
-            odds = _factor(network, context, column, code, best) / _factor(network, context, column, code, second)
+            odds = _factor(network, context, column, code, best) / _factor(
+                network, context, column, code, second
+            )
             first_key = keys[members[context[0], 0]] if context[1] else 0
             second_key = keys[members[context[0], 1]] if context[2] else 0
             cite(work, step, math.log(odds), keys[column], first_key, second_key)

@@ -7,7 +7,7 @@ import numpy as np
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bytes, Floats, Floats2, Longs, State, Words
 from streamnb.models.base import Work
-from streamnb.models.bayes import FOLD_AT, cite, is_known, probability, score
+from streamnb.models.bayes import FOLD_AT, cite, explain_score, is_known, probability, score
 from streamnb.models.families import Families, context_of
 
 
@@ -40,9 +40,22 @@ class Estimators(State):
         counts, parents = self.families.counts, len(self.families.members)
         width, classes = counts.book.width, len(counts.classes)
         self.parent, self.layer = np.zeros(parents, np.int64), np.zeros(parents, np.uint64)
-        self.product, self.scale, self.folded = np.zeros((classes, parents)), np.zeros(classes), np.zeros(parents)
+        self.product, self.scale, self.folded = (
+            np.zeros((classes, parents)),
+            np.zeros(classes),
+            np.zeros(parents),
+        )
         self.item, self.missing_item = np.zeros(width, np.uint64), np.zeros(width, np.uint64)
         self.ones, self.values = np.ones(width), np.zeros(width)
+
+    def explain(
+        self, codes: Bytes, classes: int, keys: Longs, work: Work, step: int, best: int, second: int
+    ) -> None:
+        """For the row just scored."""
+        if self.count:
+            _explain_leader(self, codes, classes, keys, work, step, best, second)
+        else:
+            explain_score(self.families.counts, self.ones, codes, keys, work, step, best, second)
 
 
 @inner
@@ -97,11 +110,15 @@ def _multiply(estimators: Estimators, codes: Bytes, known: int, label: int) -> N
 
 
 @inner
-def _share(estimators: Estimators, estimator: int, codes: Bytes, label: int, classes: int, rows: float) -> float:
+def _share(
+    estimators: Estimators, estimator: int, codes: Bytes, label: int, classes: int, rows: float
+) -> float:
     """The estimator's P(class, row), over exp(`scale`)."""
     counts, parent = estimators.families.counts, np.uint64(estimators.parent[estimator])
     present = rows - counts.item_rows[np.uint64(counts.book.item[parent, 0])]
-    prior = (_parent_rows(estimators, estimator, codes, label) + 1) / (present + classes * counts.values[parent])
+    prior = (_parent_rows(estimators, estimator, codes, label) + 1) / (
+        present + classes * counts.values[parent]
+    )
     return prior * estimators.product[np.uint64(label), estimator]  # type: ignore[no-any-return]
 
 
@@ -139,8 +156,15 @@ def given_parent(estimators: Estimators, estimator: int, codes: Bytes, column: i
 
 
 @kernel
-def explain_average(
-    estimators: Estimators, codes: Bytes, classes: int, keys: Longs, work: Work, step: int, best: int, second: int
+def _explain_leader(
+    estimators: Estimators,
+    codes: Bytes,
+    classes: int,
+    keys: Longs,
+    work: Work,
+    step: int,
+    best: int,
+    second: int,
 ) -> None:
     """Enter the terms of the estimator that gave most to the best class, in the row just scored."""
     counts, rows, leader, most = estimators.families.counts, _all_rows(estimators), 0, 0.0

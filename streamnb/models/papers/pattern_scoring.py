@@ -1,21 +1,38 @@
 """Scoring a row by the mined patterns that it contains, and by the base model where there are none."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bools, Bytes, Floats, Floats2, Ints2, Longs, State
-from streamnb.models.bayes import likeliest, log_joint, probability, score
+from streamnb.models.bayes import log_joint, probability, score
 from streamnb.models.bitsets import slide_bitsets, toggle
 from streamnb.models.codebook import CODES
 from streamnb.models.counts import add
 from streamnb.models.families import add_to_families, slide_families
 from streamnb.models.miner import LONGEST
-from streamnb.models.papers.cover import MOST_BLOCKS, Cover, clear, estimate, if_independent, locate
+from streamnb.models.papers.cover import (
+    MOST_BLOCKS,
+    Cover,
+    clear,
+    estimate,
+    if_independent,
+    keep_block,
+    locate,
+)
 from streamnb.models.papers.one_dependence import Estimators, given_parent, score_average
 from streamnb.models.rows import Rows
 from streamnb.models.window import Window
+
+_SCALINGS = 4
+
+
+class Outcome(NamedTuple):
+    hits: Bools
+    base_hits: Bools
+    unmatched: Floats
 
 
 class Scorer(State):
@@ -26,6 +43,8 @@ class Scorer(State):
     # Multiply the patterns that add an item, where otherwise each pattern adds a term to a sum.
     chained: bool
 
+    # Per class.
+    unmatched: Floats  # the evidence in a row's having none of the patterns
     base: Floats
     naive: Floats
     shared: Longs
@@ -40,6 +59,24 @@ class Scorer(State):
         self.cover.resize()
         self.estimators.resize()
         self.base, self.naive = np.zeros((2, len(self.cover.bitsets.classes)))
+        self.set_unmatched(self.unmatched)
+
+    def set_unmatched(self, evidence: Floats) -> None:
+        self.unmatched = np.concatenate([evidence, np.zeros(len(self.base) - len(evidence))])
+
+    def try_out(self, patterns: Ints2, window: Window, places: Longs, classes: int) -> "Outcome":
+        """Score rows on which the patterns were not mined, each without its own counts."""
+        (scores, base), labels = np.zeros((2, len(places), classes)), window.label[places]
+        matched, unmatched = np.zeros(len(places), np.bool_), np.zeros(classes)
+        _try_rows(self, patterns, window, places, scores, base, matched)
+        # Scale the base model's odds until it expects each class as often as it occurs among the unmatched.
+        odds = np.exp(base - base.max(axis=1, keepdims=True))[~matched]
+        seen = np.bincount(labels[~matched], minlength=classes)
+        for _ in range(_SCALINGS if matched.any() else 0):
+            weights = np.exp(unmatched)
+            unmatched += np.log((seen + 1) / (weights * (odds / (odds @ weights)[:, None]).sum(axis=0) + 1))
+        scores[~matched] = base[~matched] + unmatched
+        return Outcome(scores.argmax(axis=1) == labels, base.argmax(axis=1) == labels, unmatched)
 
 
 @inner
@@ -49,7 +86,9 @@ def _match(scorer: Scorer, patterns: Ints2, codes: Bytes) -> None:
     clear(cover)
     for pattern in range(len(patterns)):
         cells, block, size, adds = patterns[pattern], cover.blocks[cover.count], 0, False
-        while size < LONGEST and cells[size] and codes[np.uint64(cells[size] // CODES)] == cells[size] % CODES:
+        while (
+            size < LONGEST and cells[size] and codes[np.uint64(cells[size] // CODES)] == cells[size] % CODES
+        ):
             block[size] = cells[size] // CODES
             size += 1
         if size < LONGEST and cells[size]:
@@ -59,10 +98,7 @@ def _match(scorer: Scorer, patterns: Ints2, codes: Bytes) -> None:
             adds |= cover.single[column] != 0
             known &= counts.item_rows[counts.book.item[column, codes[column]]] > 0
         if known and (adds or not scorer.chained):
-            for column in block[:size]:
-                cover.single[column] = 0.0
-            cover.sizes[cover.count] = size
-            cover.count += 1
+            keep_block(cover, size)
             if cover.count == MOST_BLOCKS:
                 return
 
@@ -100,7 +136,9 @@ def _sum_patterns(scorer: Scorer, codes: Bytes, classes: int, scores: Floats) ->
         columns = cover.blocks[block, : cover.sizes[block]]
         locate(cover, codes, columns)
         for label in range(classes):
-            term = math.log(estimate(cover, codes, columns, label)) + _log_remainder(scorer, codes, columns, label)
+            term = math.log(estimate(cover, codes, columns, label)) + _log_remainder(
+                scorer, codes, columns, label
+            )
             if block:
                 term = max(term, scores[label]) + math.log1p(math.exp(-abs(term - scores[label])))
             scores[label] = term
@@ -133,7 +171,7 @@ def _score(scorer: Scorer, patterns: Ints2, codes: Bytes, classes: int, scores: 
     _match(scorer, patterns, codes)
     if scorer.cover.count == 0:
         for label in range(classes):
-            scores[label] = scorer.base[label]
+            scores[label] = scorer.base[label] + scorer.unmatched[label]
     elif scorer.chained:
         _chain_patterns(scorer, codes, classes, scores)
     else:
@@ -150,8 +188,15 @@ def score_and_learn(scorer: Scorer, patterns: Ints2, window: Window, rows: Rows)
 
 
 @kernel
-def try_patterns(scorer: Scorer, patterns: Ints2, window: Window, places: Longs, scores: Floats, hits: Bools, base_hits: Bools) -> None:
-    """Which rows the patterns get right, and which the base model does, each without its own counts."""
+def _try_rows(
+    scorer: Scorer,
+    patterns: Ints2,
+    window: Window,
+    places: Longs,
+    scores: Floats2,
+    base: Floats2,
+    matched: Bools,
+) -> None:
     families = scorer.estimators.families
     for row in range(len(places)):
         codes, label = window.codes[places[row]], window.label[places[row]]
@@ -160,6 +205,7 @@ def try_patterns(scorer: Scorer, patterns: Ints2, window: Window, places: Longs,
             add_to_families(families, codes, label, change)
             toggle(scorer.cover.bitsets, codes, label, places[row])
             if change < 0:
-                _score(scorer, patterns, codes, len(scores), scores)
-        hits[row] = likeliest(scores, len(scores)) == label
-        base_hits[row] = likeliest(scorer.base, len(scores)) == label
+                _score(scorer, patterns, codes, scores.shape[1], scores[row])
+        matched[row] = scorer.cover.count > 0
+        for label in range(scores.shape[1]):
+            base[row, label] = scorer.base[label]

@@ -66,7 +66,11 @@ class PlannedModel(WindowModel):
     def trial_rows(self, work_per_row: int) -> int:
         """How many rows one step can afford to score."""
         most = max(_THOROUGH_TRIAL_WORK // work_per_row, 1)
-        return most if self.thorough else max(_TRIAL_WORK // work_per_row, min(most // 4 + 1, _FEWEST_TRIAL_ROWS))
+        return (
+            most
+            if self.thorough
+            else max(_TRIAL_WORK // work_per_row, min(most // 4 + 1, _FEWEST_TRIAL_ROWS))
+        )
 
 
 def lots(places: Longs) -> Floats:
@@ -74,7 +78,7 @@ def lots(places: Longs) -> Floats:
     return places * 0.6180339887498949 % 1
 
 
-def clear_gain(hits: Bools, rival_hits: Bools) -> int:
-    """How many more rows are right than the rival's, if that is over a standard error of chance; else 0."""
+def clear_gain(hits: Bools, rival_hits: Bools, standard_errors: float = 1.0) -> int:
+    """How many more rows are right than the rival's, if that is beyond chance by so much; else 0."""
     gain = int(hits.sum() - rival_hits.sum())
-    return gain if gain > np.sqrt(np.count_nonzero(hits != rival_hits)) else 0
+    return gain if gain > standard_errors * np.sqrt(np.count_nonzero(hits != rival_hits)) else 0

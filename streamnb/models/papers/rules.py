@@ -86,16 +86,23 @@ class RuleSelectionAndEdges(NetworkModel):
         if not level:
             columns = informative_columns(self.counts, self.book.width)
             self.bitsets.recount(self.window)
-            miner.aim(self.window.places(), (columns if of_class else columns[self.network.used[columns]])[:_MINED_COLUMNS])
+            miner.aim(
+                self.window.places(),
+                (columns if of_class else columns[self.network.used[columns]])[:_MINED_COLUMNS],
+            )
         least = np.maximum(least_rows(self._thresholds[level][0], miner.target_rows), _FEWEST_ROWS)
         targets = np.arange(self.classes) if of_class else np.array([ALL_ROWS])
-        miner.start(targets, least, np.full(len(least), self.window.size), 2 if of_class else 3, self.mining_work)
+        miner.start(
+            targets, least, np.full(len(least), self.window.size), 2 if of_class else 3, self.mining_work
+        )
 
     def _strong(self, both: Longs2, left: Longs2, right: Longs2) -> Longs2:
         """The indices of the strong rules, best first, from the rows that match their sides."""
         confidence = both / left
         lift = confidence * self.miner.target_rows[ALL_ROWS] / right
-        strong = np.flatnonzero((both >= least_rows(self._thresholds[self.level][1], left * 1.0)) & (lift > 1 + 1e-9))
+        strong = np.flatnonzero(
+            (both >= least_rows(self._thresholds[self.level][1], left * 1.0)) & (lift > 1 + 1e-9)
+        )
         return strong[np.lexsort((-both[strong], -lift[strong], -confidence[strong]))]
 
     def _class_rules(self) -> Ints2:
@@ -113,7 +120,9 @@ class RuleSelectionAndEdges(NetworkModel):
         found = found[found[:, LENGTH] > 1]
         rules, both = found[:, [0, 1, 2, 1, 0, 2, 2, 0, 1]].reshape(-1, 3), found[:, OWN].repeat(3)
         rules, both = rules[rules[:, 0] > 0], both[rules[:, 0] > 0]
-        rules = rules[self._strong(both, self.miner.supports(rules[:, 1:]), self.miner.supports(rules[:, :1]))]
+        rules = rules[
+            self._strong(both, self.miner.supports(rules[:, 1:]), self.miner.supports(rules[:, :1]))
+        ]
         edges = np.ravel_multi_index(tuple(_columns(rules).T + 1), (self.book.width + 1,) * 3)
         return rules[np.sort(np.unique(edges, return_index=True)[1])]
 
@@ -147,7 +156,10 @@ class RuleSelectionAndEdges(NetworkModel):
             self.challenger.used = self.network.used
             self._wire(self.challenger, parents)
             places = self.window.places(self.trial_rows(2 * (self.book.width + 4) * self.classes))
-            new, old = (network.held_out_hits(self.window, places, self.classes) for network in (self.challenger, self.network))
+            new, old = (
+                network.held_out_hits(self.window, places, self.classes)
+                for network in (self.challenger, self.network)
+            )
             if clear_gain(new, old) if further else new.sum() >= old.sum():
                 self.network, self.challenger, self.parents = self.challenger, self.network, parents
             self._wire(self.challenger, np.full_like(parents, NONE))
@@ -177,7 +189,9 @@ class RuleSelectionAndEdges(NetworkModel):
         network.family[members[:, 2]] = np.arange(len(members))
 
     def patterns(self) -> list[PatternReport]:
-        return strongest_patterns(self.encoder, self.window, map(as_pattern, self.rules)) or super().patterns()
+        return (
+            strongest_patterns(self.encoder, self.window, map(as_pattern, self.rules)) or super().patterns()
+        )
 
     def stats(self) -> ModelStats:
         return replace(super().stats(), patterns=self.rule_count)

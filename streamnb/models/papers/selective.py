@@ -30,7 +30,7 @@ from streamnb.models.miner import (
 )
 from streamnb.models.papers.cover import Cover
 from streamnb.models.papers.one_dependence import Estimators
-from streamnb.models.papers.pattern_scoring import Scorer, score_and_learn, try_patterns
+from streamnb.models.papers.pattern_scoring import Scorer, score_and_learn
 from streamnb.models.papers.planned import PlannedModel, clear_gain, lots
 from streamnb.models.parameters import Range
 from streamnb.models.reports import strongest_patterns
@@ -39,6 +39,8 @@ MOST_PATTERNS = 256
 _MINED_COLUMNS = 48
 _FEWEST_ROWS = 2
 _HELD_OUT = 1 / 3
+# The best of several choices would often pass one standard error by chance.
+_STANDARD_ERRORS = 1.5
 _THRESHOLDS = ("support", "opposing_support")
 _CHOICES = tuple(itertools.product((0.2, 0.05, 0.01), (0.0, 0.01, 0.05)))
 _IDLE, _TRIAL_MINING, _TRIALS, _MINING = range(4)
@@ -63,7 +65,8 @@ class PatternBayes(PlannedModel):
         self.scorer = Scorer(Cover(self.bitsets), Estimators(self.families), self.chained)
         self._choices = self.choices(_THRESHOLDS, _CHOICES)
         self.phase = _IDLE
-        self.gains: list[int] = []  # over the base model, for the choices tried in this round
+        # In this round: how many choices have been tried, and the one that gained most over the base model.
+        self.tried, self.best, self.best_gain, self.best_unmatched = 0, 0, 0, np.zeros(0)
         self.thresholds: list[float] = []  # those in force; none while the base model serves
         self.cells = np.zeros((0, LONGEST), np.int32)  # of the patterns, strongest first
 
@@ -95,22 +98,25 @@ class PatternBayes(PlannedModel):
 
     def plan_step(self) -> bool:
         if self.phase == _IDLE:
-            self.gains = []
+            self.tried, self.best, self.best_gain, self.best_unmatched = 0, 0, 0, np.zeros(0)
             self._mine(_TRIAL_MINING if len(self._choices) > 1 else _MINING, self._choices)
         if self.phase == _TRIALS:
             self._try_next()
         elif self.miner.advance():
             if self.phase == _MINING:
-                self.thresholds = list(self._choices[int(np.argmax(self.gains or [0]))])
-                self.cells = self._select(*self.thresholds)
-            self.phase = _IDLE if self.phase == _MINING else _TRIALS
+                self._adopt(list(self._choices[self.best]))
+            else:
+                self.phase = _TRIALS
         return self.phase == _IDLE
 
     def _mine(self, phase: int, choices: list[tuple[float, ...]]) -> None:
         """Find the candidates for all these pairs of thresholds at once."""
         miner, places = self.miner, self.window.places()
         self.phase = phase
-        miner.aim(places if phase == _MINING else places[lots(places) >= _HELD_OUT], informative_columns(self.counts, _MINED_COLUMNS))
+        miner.aim(
+            places if phase == _MINING else places[lots(places) >= _HELD_OUT],
+            informative_columns(self.counts, _MINED_COLUMNS),
+        )
         supports, opposing = zip(*choices, strict=True)
         least, most = self._limits(min(supports), max(opposing))
         miner.start(np.arange(self.classes), least, most, self.parameters["length"], self.mining_work)
@@ -123,7 +129,9 @@ class PatternBayes(PlannedModel):
         """The minimal patterns, strongest first, that each cover a further row of their class."""
         miner, found = self.miner, self.miner.queue[: self.miner.size]
         least, most = (limit[found[:, TARGET]] for limit in self._limits(support, opposing))
-        found = found[(found[:, OWN] >= least) & (found[:, OPPOSING] <= most) & (found[:, SUBSET_OPPOSING] > most)]
+        found = found[
+            (found[:, OWN] >= least) & (found[:, OPPOSING] <= most) & (found[:, SUBSET_OPPOSING] > most)
+        ]
         own = found[:, OWN] / np.maximum(miner.target_rows[found[:, TARGET]], 1)
         others = found[:, OPPOSING] / np.maximum(miner.opposing_rows[found[:, TARGET]], 1)
         found = found[np.lexsort((found[:, LENGTH], -own * own / (own + others)))]
@@ -132,34 +140,51 @@ class PatternBayes(PlannedModel):
         return np.ascontiguousarray(found[keep, :LONGEST])
 
     def _try_next(self) -> None:
-        cells, places = self._select(*self._choices[len(self.gains)]), self.window.places()
+        cells, places = self._select(*self._choices[self.tried]), self.window.places()
         work = (self.book.width + 16) * (len(self.families.members) // 8 + 1) * self.classes
         places = places[lots(places) < _HELD_OUT][-self.trial_rows(work) :]
-        hits, base_hits = np.zeros((2, len(places)), np.bool_)
-        try_patterns(self.scorer, cells, self.window, places, np.zeros(self.classes), hits, base_hits)
-        self.gains.append(clear_gain(hits, base_hits))
-        if len(self.gains) < len(self._choices):
+        outcome = self.scorer.try_out(cells, self.window, places, self.classes)
+        gain = clear_gain(outcome.hits, outcome.base_hits, _STANDARD_ERRORS)
+        if gain > self.best_gain:
+            self.best, self.best_gain, self.best_unmatched = self.tried, gain, outcome.unmatched
+        self.tried += 1
+        if self.tried < len(self._choices):
             return
-        if max(self.gains):
-            self._mine(_MINING, [self._choices[int(np.argmax(self.gains))]])
+        if self.best_gain:
+            self._mine(_MINING, [self._choices[self.best]])
         else:
-            self.phase, self.thresholds, self.cells = _IDLE, [], self.cells[:0]
+            self._adopt([])
+
+    def _adopt(self, thresholds: list[float]) -> None:
+        self.phase, self.thresholds = _IDLE, thresholds
+        self.cells = self._select(*thresholds) if thresholds else self.cells[:0]
+        self.scorer.set_unmatched(self.best_unmatched)
 
     def score_and_learn(self, work: Work) -> None:
         score_and_learn(self.scorer, self.cells, self.window, self.rows)
 
     def explain(self, work: Work, row: int, best: int, second: int) -> None:
-        keys, step = self.encoder.columns.key, int(self.rows.step[row])
-        self.scorer.cover.explain(self.rows.codes[row], keys, work, step, best, second)
+        codes, place = (
+            self.rows.codes[row],
+            (self.encoder.columns.key, work, int(self.rows.step[row]), best, second),
+        )
+        if self.scorer.cover.count:
+            self.scorer.cover.explain(codes, *place)
+        else:
+            self.scorer.estimators.explain(codes, self.classes, *place)
 
     def patterns(self) -> list[PatternReport]:
-        return strongest_patterns(self.encoder, self.window, map(as_pattern, self.cells)) or super().patterns()
+        return (
+            strongest_patterns(self.encoder, self.window, map(as_pattern, self.cells)) or super().patterns()
+        )
 
     def stats(self) -> ModelStats:
         return replace(super().stats(), patterns=len(self.cells))
 
     def report(self) -> ModelReport:
-        return replace(super().report(), details=dict(zip(_THRESHOLDS, self.thresholds or (None, None), strict=True)))
+        return replace(
+            super().report(), details=dict(zip(_THRESHOLDS, self.thresholds or (None, None), strict=True))
+        )
 
 
 class PatternAode(PatternBayes):

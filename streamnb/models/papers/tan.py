@@ -88,7 +88,9 @@ class TreeAugmented(NetworkModel):
 def _bayes_score(network: Network, family: int, column: int, classes: int) -> float:
     counts, total = network.families.counts, 0.0
     prior = counts.values[column] / 2
-    for parent_code in range(1, 2 if family == NONE else counts.book.codes[network.families.members[family, 0]]):
+    for parent_code in range(
+        1, 2 if family == NONE else counts.book.codes[network.families.members[family, 0]]
+    ):
         for label in range(classes):
             rows = 0.0
             for code in range(1, counts.book.codes[column]):
