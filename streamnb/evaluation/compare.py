@@ -13,7 +13,7 @@ from streamnb.evaluation import folds
 from streamnb.evaluation.contenders import BASELINES, Contender
 from streamnb.evaluation.data import DataSet
 from streamnb.evaluation.prequential import prequential
-from streamnb.evaluation.table import Table
+from streamnb.evaluation.table import Table, offline
 from streamnb.evaluation.trial import Result, Trial
 from streamnb.evaluation.workers import Task, run_tasks
 
@@ -41,7 +41,8 @@ class Comparison:
     def run(self, show: Callable[[float], None]) -> list[Result]:
         """Results by data set, the baselines last in each. `show` hears the share that is done."""
         for config in {config.model: config for config in self.contenders.values()}.values():
-            Engine(config).warm_up()
+            # Otherwise each worker would compile for itself, and count that against a model's speed.
+            Engine(config if self.folds is None else offline(config)).warm_up()
         names, tasks = zip(*(self._passes() if self.folds is None else self._folds(self.folds)), strict=True)
         results: dict[tuple[str, Contender], Result] = {}
         totals: dict[tuple[str, Contender], Trial] = {}

@@ -19,6 +19,10 @@ _CELL_ARRAYS = ("column", "kind", "start", "end", "value")
 _PORTION_PROBABILITIES = 1 << 18
 
 
+def offline(config: EngineConfig) -> EngineConfig:
+    return dataclasses.replace(config, offline=True, binning=config.binning or "mdl")
+
+
 class Table:
     def __init__(self, data: DataSet, config: EngineConfig) -> None:
         """Of `config`, only the columns matter."""
@@ -45,10 +49,8 @@ class Table:
         """A model that keeps all its training rows, and takes an ARFF file at its word."""
         text = set(map(column_key, config.text))
         return dataclasses.replace(
-            config,
-            offline=True,
+            offline(config),
             window=config.window or training_rows,
-            binning=config.binning or "mdl",
             label=config.label or self._default_label,
             categorical=(
                 *config.categorical,

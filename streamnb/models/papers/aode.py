@@ -30,6 +30,9 @@ class Aode(WindowModel):
         if self.families.wants_other_parents():
             self.rebuild()
 
+    def plan_fully(self) -> None:
+        self.families.catch_up(self.window)
+
     def score_and_learn(self, work: Work) -> None:
         _score_and_learn(self.estimators, self.window, self.rows)
 

@@ -81,7 +81,7 @@ class Clustering(PlannedModel):
         return self.steps == 0
 
     def _refine(self, places: Longs, names: Longs, refits: int) -> tuple[Longs, float]:
-        """Fit and reassign in turn. The merit is the log-likelihood of rows and clusters, less BIC's penalty."""
+        """Fit and reassign in turn. The merit is the joint log-likelihood, less BIC's penalty."""
         mixture = self.mixture
         for _ in range(refits):
             mixture.fit(self.window, places, names)

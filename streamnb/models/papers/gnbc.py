@@ -89,7 +89,7 @@ class GeneticBayes(PlannedModel, WeightedBayes):
 
 @kernel
 def _held_out_terms(counts: Counts, window: Window, places: Longs, terms: Singles3) -> None:
-    """[column, class, row]: the log-likelihood, with the row itself left out. The last column is the prior."""
+    """[column, class, row]: the log-likelihood, with the row left out. The last column is the prior."""
     for row in range(len(places)):
         codes, own = window.codes[places[row]], window.label[places[row]]
         add(counts, codes, own, -1.0)

@@ -1,4 +1,4 @@
-"""Patterns found for each row as it comes: the likeliest classes each cover it with blocks of their choice."""
+"""Patterns found for each row as it comes: the likeliest classes each cover it with their own blocks."""
 
 import math
 from dataclasses import replace

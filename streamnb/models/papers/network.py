@@ -44,6 +44,10 @@ class NetworkModel(PlannedModel):
         self.counts = Counts(self.book)
         self.network = Network(self.counts, self.smoothing)
 
+    def plan_fully(self) -> None:
+        self.network.families.catch_up(self.window)
+        super().plan_fully()
+
     def score_and_learn(self, work: Work) -> None:
         _score_and_learn(self.network, self.window, self.rows)
 
@@ -77,6 +81,9 @@ def tally(
             counts.single[items[0], label],
             counts.classes[label],
         )
+    elif families.members[family, 2] != NONE:
+        layer = families.table[families.layer_of[context_of(families, family, parent_code, second_code)]]
+        hits, missing, rows = float(layer[items[code], label]), 0.0, float(layer[items[0], label])
     else:
         parent, hits, missing, rows = families.members[family, 0], 0.0, 0.0, 0.0
         for turn in range(2 if parent_code == network.stand_in[parent] else 1):

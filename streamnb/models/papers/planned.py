@@ -74,7 +74,7 @@ class PlannedModel(WindowModel):
 
 
 def lots(places: Longs) -> Floats:
-    """A fixed number from 0 to 1 for each place in the window, which no period in the data keeps step with."""
+    """A fixed number from 0 to 1 for each place in the window, out of step with any period in the data."""
     return places * 0.6180339887498949 % 1
 
 

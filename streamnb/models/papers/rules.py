@@ -64,6 +64,11 @@ class RuleSelectionAndEdges(NetworkModel):
     def abandon_round(self) -> None:
         self.phase = _IDLE
 
+    def plan_fully(self) -> None:
+        super().plan_fully()
+        # Warm-up ends here, perhaps with no edge tried. The first trial must not wait for the compiler.
+        self.network.held_out_hits(self.window, self.window.places(0), self.classes)
+
     def plan_step(self) -> bool:
         if self.phase == _IDLE:
             self._mine(_CLASS_RULES if self.selects else _ATTRIBUTE_RULES, 0)
@@ -72,7 +77,7 @@ class RuleSelectionAndEdges(NetworkModel):
         elif self.miner.advance():
             of_class = self.phase == _CLASS_RULES
             rules = self._class_rules() if of_class else self._attribute_rules()
-            if len(rules) < (1 if of_class else _MOST_PROPOSALS) and self.level + 1 < len(self._thresholds):
+            if len(rules) < (self.classes if of_class else _MOST_PROPOSALS) and self.level + 1 < len(self._thresholds):
                 self._mine(self.phase, self.level + 1)
             elif of_class:
                 self._select(rules)
@@ -115,7 +120,7 @@ class RuleSelectionAndEdges(NetworkModel):
         return rules[single | ~np.isin(items, items[single, 0]).any(axis=1), :3]
 
     def _attribute_rules(self) -> Ints2:
-        """The right side, and then the left. Of rules on the same columns, the most confident stands for all."""
+        """The right side, and then the left. The most confident stands for all rules on its columns."""
         found = self.miner.found
         found = found[found[:, LENGTH] > 1]
         rules, both = found[:, [0, 1, 2, 1, 0, 2, 2, 0, 1]].reshape(-1, 3), found[:, OWN].repeat(3)
@@ -180,10 +185,8 @@ class RuleSelectionAndEdges(NetworkModel):
         return parents
 
     def _wire(self, network: Network, parents: Longs2) -> None:
-        """Count the families of these parents, as far as the budget reaches."""
         families, children = network.families, np.flatnonzero(parents[:, 0] != NONE)
         members = np.column_stack([parents[children], children])
-        members = members[np.cumsum(families.contexts(members)) < families.most_layers]
         families.recount(self.window, members)
         network.stand_in, network.family = np.zeros(len(parents), np.uint8), np.full(len(parents), NONE)
         network.family[members[:, 2]] = np.arange(len(members))

@@ -47,7 +47,7 @@ _IDLE, _TRIAL_MINING, _TRIALS, _MINING = range(4)
 
 
 class PatternBayes(PlannedModel):
-    """A round mines part of the window, tries pairs of thresholds on the rest, and mines all with the best."""
+    """A round mines part of the window, tries thresholds on the rest, and mines it all with the best."""
 
     parameter_ranges: ClassVar = {
         "bins": Range(10, 2, 60),
@@ -65,6 +65,7 @@ class PatternBayes(PlannedModel):
         self.scorer = Scorer(Cover(self.bitsets), Estimators(self.families), self.chained)
         self._choices = self.choices(_THRESHOLDS, _CHOICES)
         self.phase = _IDLE
+        self.stale = False  # what the miner has found is in codes or tables that have since changed
         # In this round: how many choices have been tried, and the one that gained most over the base model.
         self.tried, self.best, self.best_gain, self.best_unmatched = 0, 0, 0, np.zeros(0)
         self.thresholds: list[float] = []  # those in force; none while the base model serves
@@ -77,8 +78,7 @@ class PatternBayes(PlannedModel):
         self.families.recount(self.window, parents)
         self.bitsets.recount(self.window)
         self.scorer.resize()
-        if shape != self.bitsets.classes.shape:
-            self.abandon_round()
+        self.stale |= shape != self.bitsets.classes.shape
 
     def on_refit(self) -> None:
         if self.one_dependence and self.families.wants_other_parents():
@@ -86,7 +86,7 @@ class PatternBayes(PlannedModel):
 
     def on_recoded(self) -> None:
         """Each pattern moves to the codes that its rows have now, until the next round replaces it."""
-        self.abandon_round()
+        self.stale = True
         columns, codes = np.divmod(self.cells, CODES)
         heirs = self.window.former_code[columns] == codes[..., None]
         heirs &= np.arange(CODES) < self.book.codes[columns][..., None]
@@ -96,23 +96,30 @@ class PatternBayes(PlannedModel):
     def abandon_round(self) -> None:
         self.phase = _IDLE
 
+    def plan_fully(self) -> None:
+        self.families.catch_up(self.window)
+        super().plan_fully()
+
     def plan_step(self) -> bool:
         if self.phase == _IDLE:
             self.tried, self.best, self.best_gain, self.best_unmatched = 0, 0, 0, np.zeros(0)
-            self._mine(_TRIAL_MINING if len(self._choices) > 1 else _MINING, self._choices)
+            self._mine(_TRIAL_MINING if len(self._choices) > 1 else _MINING)
+        elif self.stale:
+            # The trials so far stand: on a stream whose bins keep moving, no round would end otherwise.
+            self._mine(_MINING if self.phase == _MINING else _TRIAL_MINING)
         if self.phase == _TRIALS:
             self._try_next()
         elif self.miner.advance():
             if self.phase == _MINING:
                 self._adopt(list(self._choices[self.best]))
-            else:
-                self.phase = _TRIALS
+            self.phase = _IDLE if self.phase == _MINING else _TRIALS
         return self.phase == _IDLE
 
-    def _mine(self, phase: int, choices: list[tuple[float, ...]]) -> None:
-        """Find the candidates for all these pairs of thresholds at once."""
+    def _mine(self, phase: int) -> None:
+        """Find the candidates for the best pair of thresholds, or for all untried pairs at once."""
+        choices = [self._choices[self.best]] if phase == _MINING else self._choices[self.tried :]
         miner, places = self.miner, self.window.places()
-        self.phase = phase
+        self.phase, self.stale = phase, False
         miner.aim(
             places if phase == _MINING else places[lots(places) >= _HELD_OUT],
             informative_columns(self.counts, _MINED_COLUMNS),
@@ -147,16 +154,19 @@ class PatternBayes(PlannedModel):
         gain = clear_gain(outcome.hits, outcome.base_hits, _STANDARD_ERRORS)
         if gain > self.best_gain:
             self.best, self.best_gain, self.best_unmatched = self.tried, gain, outcome.unmatched
+            if not self.thresholds:
+                self._adopt(list(self._choices[self.best]))
         self.tried += 1
         if self.tried < len(self._choices):
             return
         if self.best_gain:
-            self._mine(_MINING, [self._choices[self.best]])
+            self._mine(_MINING)
         else:
             self._adopt([])
+            self.phase = _IDLE
 
     def _adopt(self, thresholds: list[float]) -> None:
-        self.phase, self.thresholds = _IDLE, thresholds
+        self.thresholds = thresholds
         self.cells = self._select(*thresholds) if thresholds else self.cells[:0]
         self.scorer.set_unmatched(self.best_unmatched)
 

@@ -51,7 +51,10 @@ class TreeAugmented(NetworkModel):
         self.gains = np.zeros((0, self.book.width))
 
     def plan_step(self) -> bool:
-        parents, done = self.network.families.members[:, 0], len(self.gains)
+        families = self.network.families
+        if families.counted < len(families.members):
+            return False
+        parents, done = families.members[:, 0], len(self.gains)
         cells = np.cumsum(self.book.codes[parents[done:]]) * self.book.items * self.classes
         gains = np.zeros((min(np.searchsorted(cells, _STEP_CELLS) + 1, len(cells)), self.book.width))
         _measure_gains(self.network, done, self.classes, gains)
