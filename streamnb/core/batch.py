@@ -28,6 +28,7 @@ class Batch(State):
     value: Floats  # see core/cells.py
 
     text: Bytes
+    typed: bool  # set by a source that has called `type_cells` itself, to spare the engine's thread
     digits: Bytes  # room for `type_cells` to spell out one long number
     # The spelling of each column key in this batch, in the input's order.
     names: dict[int, str]

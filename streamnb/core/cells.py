@@ -20,6 +20,9 @@ _EXACT_INTEGERS = 1 << 53
 _EXACT_POWERS = np.array([10.0**power for power in range(23)])
 
 _SPACE, _PLUS, _MINUS, _POINT, _ZERO, _LOWER_E = b" +-.0e"
+_NO_BREAK_SPACE, _EN_QUAD, _ZERO_WIDTH_SPACE, _NARROW_SPACE, _WIDE_SPACE = (
+    int.from_bytes(space.encode(), "big") for space in "\xa0\u2000\u200b\u202f\u3000"
+)
 _TRUE, _FALSE, _NAN, _INF, _INFINITY = (
     int.from_bytes(word, "big") for word in (b"true", b"false", b"nan", b"inf", b"infinity")
 )
@@ -61,7 +64,7 @@ def _parse(text: Bytes, start: int, end: int, digits_buffer: Bytes) -> float:
     position = start + (negative or text[start] == _PLUS)
     mantissa, digits, point = 0, 0, -1
     while position < end:
-        digit = text[np.uint64(position)] - _ZERO
+        digit = text[position] - _ZERO
         if 0 <= digit <= 9:
             mantissa = mantissa * 10 + digit
             digits += 1
@@ -96,23 +99,48 @@ def _parse(text: Bytes, start: int, end: int, digits_buffer: Bytes) -> float:
     return number if math.isfinite(number) else bits_to_double(MISSING_BITS)
 
 
+@inner
+def _space_length(text: Bytes, position: int, end: int) -> int:
+    """The bytes in the space that starts at `position`, or 0 for any other character."""
+    if text[position] <= _SPACE:
+        return 1
+    spelling = 0
+    for index in range(position, min(position + 3, end)):
+        spelling = spelling << 8 | text[index]
+        if spelling == _NO_BREAK_SPACE:
+            return 2
+    return 3 * (
+        _EN_QUAD <= spelling <= _ZERO_WIDTH_SPACE or spelling == _NARROW_SPACE or spelling == _WIDE_SPACE
+    )
+
+
+@inner
+def _trim(text: Bytes, start: int, end: int) -> tuple[int, int]:
+    while start < end and not _SPACE < text[start] < 0x80:
+        length = _space_length(text, start, end)
+        if not length:
+            break
+        start += length
+    while start < end and not _SPACE < text[end - 1] < 0x80:
+        last = end - 1
+        while last > start and text[last] & 0xC0 == 0x80:
+            last -= 1
+        if not _space_length(text, last, end):
+            break
+        end = last
+    return start, end
+
+
 @kernel
 def type_cells(batch: Batch) -> None:
     """Trim each cell and fill in `batch.value`. Doing it twice changes nothing."""
-    text = batch.text
-    for cell in range(batch.offsets[batch.rows]):
-        value = bits_to_double(MISSING_BITS)
+    text, missing = batch.text, bits_to_double(MISSING_BITS)
+    for cell in range(0 if batch.typed else batch.offsets[batch.rows]):
         if batch.kind[cell] == NUMBER:
-            if math.isfinite(batch.value[cell]):
-                value = batch.value[cell]
+            value = batch.value[cell] if abs(batch.value[cell]) < math.inf else missing
         else:
-            start, end = np.int64(batch.start[cell]), np.int64(batch.end[cell])
-            while start < end and text[start] <= _SPACE:
-                start += 1
-            while start < end and text[end - 1] <= _SPACE:
-                end -= 1
+            start, end = _trim(text, batch.start[cell], batch.end[cell])
             batch.start[cell], batch.end[cell] = start, end
-            if start < end:
-                value = _parse(text, start, end, batch.digits)  # type: ignore[arg-type]
+            value = _parse(text, start, end, batch.digits) if start < end else missing
         # Minus zero has bits of its own.
         batch.value[cell] = 0.0 if value == 0.0 else value

@@ -22,7 +22,7 @@ def mix(first: int, second: int) -> int:
 def hash_text(text: Bytes, start: int, end: int) -> int:
     word = np.uint64(0xCBF29CE484222325)
     for position in range(start, end):
-        word = (word ^ np.uint64(text[np.uint64(position)])) * np.uint64(0x100000001B3)
+        word = (word ^ np.uint64(text[position])) * np.uint64(0x100000001B3)
     return mix(np.int64(word), end - start)  # type: ignore[arg-type]
 
 

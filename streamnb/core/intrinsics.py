@@ -8,6 +8,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+COMPARED = 16
+
 
 def _instruction(signature: Any, emit: Callable[..., Any]) -> Any:
     def typed(_: Any, value: Any) -> Any:
@@ -27,6 +29,25 @@ def _strtod(builder: Any, address: Any) -> Any:
     return builder.call(function, [builder.inttoptr(address, text), text(None)])
 
 
+def _count_below(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    vector = ir.VectorType(ir.DoubleType(), COMPARED)
+    array, index, number = (
+        context.make_array(signature.args[0])(context, builder, arguments[0]),
+        *arguments[1:],
+    )
+    if context.enable_boundscheck:
+        cgutils.do_boundscheck(context, builder, builder.add(index, index.type(COMPARED - 1)), array.nitems)
+    numbers = builder.load(builder.bitcast(builder.gep(array.data, [index]), vector.as_pointer()), align=1)
+    first = builder.insert_element(vector(ir.Undefined), number, index.type(0))
+    copies = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), COMPARED)(None))
+    below = builder.bitcast(builder.fcmp_ordered("<", numbers, copies), ir.IntType(COMPARED))
+    return builder.zext(builder.ctpop(below), index.type)
+
+
+# Takes doubles, an index and a number: how many of the `COMPARED` doubles from there on are below it.
+count_below: Callable[[Any, int, float], int] = intrinsic(
+    lambda _, array, index, number: (types.int64(array, types.intp, types.float64), _count_below)
+)
 _count = types.int64(types.uint64)
 popcount: Callable[[Any], int] = _instruction(_count, lambda builder, word: builder.ctpop(word))
 trailing_zeros: Callable[[Any], int] = _instruction(

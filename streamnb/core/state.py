@@ -4,6 +4,8 @@ A kernel receives a `State` as one pointer to a table of its annotated fields. C
 however many arrays it holds, and kernels can assign to its numbers. Only Python may replace an array.
 """
 
+import ctypes
+import sys
 import typing
 from typing import Annotated, Any, ClassVar
 
@@ -46,6 +48,8 @@ Floats3 = Annotated[NDArray[np.float64], types.float64[:, :, ::1]]
 
 _NUMBERS = {int: types.int64, float: types.float64, bool: types.boolean}
 _WORD = ir.IntType(64)
+# An array's data pointer follows its object header. `array.ctypes` takes ten times as long to find it.
+_DATA_POINTER = object.__basicsize__
 
 
 class _StateType(types.Type):  # type: ignore[misc]
@@ -56,6 +60,10 @@ class _StateType(types.Type):  # type: ignore[misc]
     @property
     def key(self) -> object:
         return self.name, tuple(self.fields.items())
+
+
+def _data_address(array: NDArray[Any]) -> int:
+    return ctypes.c_ssize_t.from_address(id(array) + _DATA_POINTER).value
 
 
 class _Number:
@@ -86,18 +94,19 @@ class _Reference:
     """An array or a nested state. It has no `__get__`, so reading it is an ordinary attribute look-up."""
 
     def __init__(self, name: str, slot: int, kind: Any) -> None:
-        self.name, self.slot = name, slot
+        self.name, self.slot, self.kind = name, slot, kind
         self.layout = (np.dtype(kind.dtype.name), kind.ndim) if isinstance(kind, types.Array) else None
 
     def __set__(self, state: "State", value: Any) -> None:
         if self.layout is None:
-            state._words[self.slot] = value._address
+            state._words[self.slot] = getattr(value, self.kind.name)
         elif (value.dtype, value.ndim) == self.layout and value.flags.c_contiguous:
-            for slot, word in enumerate((value.ctypes.data, *value.shape), self.slot):
-                state._words[slot] = word
+            state._words[self.slot] = _data_address(value)
+            for slot, length in enumerate(value.shape, self.slot + 1):
+                state._words[slot] = length
         else:
             raise TypeError(f"{type(state).__name__}.{self.name} must be a contiguous {self.layout} array")
-        vars(state)[self.name] = value
+        state.__dict__[self.name] = value
 
 
 class State(Saved):
@@ -110,9 +119,10 @@ class State(Saved):
     _numba_type_: ClassVar[_StateType]
     _empty_arrays: ClassVar[dict[str, NDArray[Any]]]
     _size: ClassVar[int]
+    # The table's address is an attribute under each of these names, so that reading it checks the type.
+    _type_names: ClassVar[tuple[str, ...]] = ()
     _words: memoryview
     _reals: "memoryview[float]"
-    _address: int
 
     def __init_subclass__(cls) -> None:
         fields: dict[str, tuple[int, Any]] = {}
@@ -120,7 +130,7 @@ class State(Saved):
         slot = 0
         for base in reversed(cls.__mro__):
             for name, hint in vars(base).get("__annotations__", {}).items():
-                if name[0] == "_" or (kind := _kernel_type(hint)) is None:
+                if name[0] == "_" or (kind := kernel_type(hint)) is None:
                     continue
                 fields[name] = slot, kind
                 if hint in _NUMBERS:
@@ -132,14 +142,14 @@ class State(Saved):
                     slot += kind.ndim
                 slot += 1
         cls._size = slot
-        cls._numba_type_ = _StateType(f"{cls.__module__}.{cls.__name__}", fields)
+        cls._numba_type_ = _StateType(f"_{cls.__module__}.{cls.__name__}", fields)
+        cls._type_names = (*cls._type_names, sys.intern(cls._numba_type_.name))
 
     def __new__(cls, *_: Any, **__: Any) -> typing.Self:
         state = super().__new__(cls)
         table = np.zeros(cls._size, np.int64)
         state._words, state._reals = table.data, table.view(np.float64).data  # type: ignore[assignment]
-        state._address = table.ctypes.data
-        vars(state).update(cls._empty_arrays)
+        vars(state).update(cls._empty_arrays, **dict.fromkeys(cls._type_names, _data_address(table)))
         return state
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -151,7 +161,8 @@ class State(Saved):
         return sorted({*super().attributes(), *self._numba_type_.fields}.difference(self.unsaved))
 
 
-def _kernel_type(hint: Any) -> Any:
+def kernel_type(hint: Any) -> Any:
+    """What a kernel sees for an annotation, or None."""
     if typing.get_origin(hint) is Annotated:
         return hint.__metadata__[0]
     return _NUMBERS.get(hint) or getattr(hint, "_numba_type_", None)
@@ -169,11 +180,24 @@ class _FieldTypes(AttributeTemplate):  # type: ignore[misc]
 
 
 @unbox(_StateType)  # type: ignore[untyped-decorator]
-def _unbox(_: _StateType, value: Any, context: Any) -> Any:
-    address = context.pyapi.object_getattr_string(value, "_address")
-    pointer = context.pyapi.long_as_voidptr(address)
-    context.pyapi.decref(address)
-    return NativeValue(pointer)
+def _unbox(state: _StateType, value: Any, context: Any) -> Any:
+    python, builder = context.pyapi, context.builder
+    # Making the attribute's name anew would take most of a call's time.
+    kept = cgutils.add_global_variable(builder.module, python.pyobj, builder.module.get_unique_name("name"))
+    kept.linkage, kept.initializer = "internal", python.pyobj(None)
+    with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(kept))):
+        intern = python._get_function(
+            ir.FunctionType(python.pyobj, [python.cstring]), "PyUnicode_InternFromString"
+        )
+        builder.store(
+            builder.call(intern, [context.context.insert_const_string(builder.module, state.name)]), kept
+        )
+    address = python.object_getattr(value, builder.load(kept))
+    pointer = cgutils.alloca_once_value(builder, cgutils.voidptr_t(None))
+    with cgutils.if_likely(builder, cgutils.is_not_null(builder, address)):
+        builder.store(python.long_as_voidptr(address), pointer)
+        python.decref(address)
+    return NativeValue(builder.load(pointer), is_error=cgutils.is_null(builder, address))
 
 
 def _slot_pointer(builder: Any, table: Any, slot: int, kind: Any) -> Any:

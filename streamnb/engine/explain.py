@@ -85,9 +85,9 @@ def _write(page: _Page, source: Bytes, start: int, end: int) -> None:
     cut = min(end, start + _LONGEST_PIECE)
     while start < cut < end and source[cut] & 0xC0 == 0x80:
         cut -= 1
-    _copy(page, source, np.int64(start), cut)  # type: ignore[arg-type]
+    _copy(page, source, start, cut)  # type: ignore[arg-type]
     if cut < end:
-        _copy(page, page.phrases, np.int64(page.phrase_start[_CUT]), np.int64(page.phrase_start[_CUT + 1]))  # type: ignore[arg-type]
+        _copy(page, page.phrases, page.phrase_start[_CUT], page.phrase_start[_CUT + 1])  # type: ignore[arg-type]
 
 
 @inner
@@ -111,7 +111,7 @@ def _write_terms(page: _Page, work: Work, steps: Longs, cells: Longs2, done: int
     while done < len(steps) and page.length + TERMS * _LONGEST_TERM <= len(page.text):
         step = steps[done]
         for term in range(TERMS):
-            weight, kind = evidence.weight[step, term], np.int64(evidence.kind[step, term])
+            weight, kind = evidence.weight[step, term], evidence.kind[step, term]
             if not weight > 0:
                 continue
             rank = 0
@@ -132,7 +132,7 @@ def _write_terms(page: _Page, work: Work, steps: Longs, cells: Longs2, done: int
                 if kind == TOKEN:
                     _write(page, batch.text, evidence.start[step, term], evidence.end[step, term])
                 elif cell >= 0 and batch.kind[cell] == NUMBER:
-                    _say(page, np.int64(page.number_phrase[cell]))  # type: ignore[arg-type]
+                    _say(page, page.number_phrase[cell])  # type: ignore[arg-type]
                 elif cell >= 0:
                     _write(page, batch.text, batch.start[cell], batch.end[cell])
             page.end[done, rank] = page.length

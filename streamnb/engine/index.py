@@ -65,8 +65,8 @@ class KeyIndex(State):
 
 
 @inner
-def _bucket(index: KeyIndex, key: int) -> np.uint64:
-    return np.uint64(key & (len(index.newest) - 1))
+def _bucket(index: KeyIndex, key: int) -> int:
+    return key & (len(index.newest) - 1)
 
 
 @inner
@@ -79,10 +79,10 @@ def find(index: KeyIndex, key: int) -> int:
         order = entry if entry < index.following else entry - len(index.keys)
         if order >= limit:
             break
-        if index.keys[np.uint64(entry)] == key:
+        if index.keys[entry] == key:
             return entry  # type: ignore[no-any-return]
         limit = order
-        entry = index.older[np.uint64(entry)] - 1
+        entry = index.older[entry] - 1
     return -1
 
 

@@ -83,7 +83,7 @@ def _close_gaps(pending: Pending) -> None:
     for entry in range(pending.index.used):
         start, notes[entry, START] = notes[entry, START], end
         for position in range(start, start + notes[entry, SIZE]):
-            data[np.uint64(end)] = data[np.uint64(position)]
+            data[end] = data[position]
             end += 1
     pending.data_used = end
 
@@ -91,25 +91,25 @@ def _close_gaps(pending: Pending) -> None:
 @inner
 def _put_count(data: Bytes, at: int, count: int) -> int:
     while count >= 0x80:
-        data[np.uint64(at)] = count | 0x80
+        data[at] = count | 0x80
         at, count = at + 1, count >> 7
-    data[np.uint64(at)] = count
+    data[at] = count
     return at + 1
 
 
 @inner
 def _get_count(data: Bytes, at: int) -> tuple[int, int]:
     count = shift = 0
-    while data[np.uint64(at)] >= 0x80:
-        count |= (data[np.uint64(at)] & 0x7F) << shift
+    while data[at] >= 0x80:
+        count |= (data[at] & 0x7F) << shift
         at, shift = at + 1, shift + 7
-    return count | (data[np.uint64(at)] << shift), at + 1
+    return count | (data[at] << shift), at + 1
 
 
 @inner
 def _put_word(data: Bytes, at: int, word: int, length: int) -> int:
     for place in range(length):
-        data[np.uint64(at + place)] = word >> (56 - 8 * place)
+        data[at + place] = word >> (56 - 8 * place)
     return at + length
 
 
@@ -117,7 +117,7 @@ def _put_word(data: Bytes, at: int, word: int, length: int) -> int:
 def _get_word(data: Bytes, at: int, length: int) -> int:
     word = 0
     for place in range(length):
-        word |= np.int64(data[np.uint64(at + place)]) << (56 - 8 * place)  # type: ignore[assignment]
+        word |= np.int64(data[at + place]) << (56 - 8 * place)  # type: ignore[assignment]
     return word
 
 
@@ -125,7 +125,7 @@ def _get_word(data: Bytes, at: int, length: int) -> int:
 def fingerprint(rows: Rows, row: int) -> int:
     """A hash of a row's features, in any order, that fits a note. Zero if it has none."""
     batch, total = rows.batch, 0
-    for cell in range(np.int64(batch.offsets[row]), np.int64(batch.offsets[row + 1])):
+    for cell in range(batch.offsets[row], batch.offsets[row + 1]):
         if is_feature(rows.columns, batch, cell):
             total += mix(batch.column[cell], double_to_bits(batch.value[cell]))
     return total >> 32
@@ -135,16 +135,16 @@ def fingerprint(rows: Rows, row: int) -> int:
 def hold(pending: Pending, rows: Rows, row: int, key: int) -> int:
     """Pack a row's features under a new entry. There must be room."""
     batch, data, at = rows.batch, pending.data, pending.data_used
-    for cell in range(np.int64(batch.offsets[row]), np.int64(batch.offsets[row + 1])):
+    for cell in range(batch.offsets[row], batch.offsets[row + 1]):
         if not is_feature(rows.columns, batch, cell):
             continue
-        column, kind = batch.column[cell], np.int64(batch.kind[cell])
+        column, kind = batch.column[cell], batch.kind[cell]
         number = find(pending.columns, column)
         if number < 0 and pending.columns.used < limits.COLUMNS:
             number = add(pending.columns, column)
         at = _put_count(data, at, number + 1)
         if number < 0:
-            at = _put_word(data, at, column, np.int64(8))  # type: ignore[arg-type]
+            at = _put_word(data, at, column, 8)  # type: ignore[arg-type]
         as_number = kind != ELEMENT and is_number(batch.value[cell])
         for place in range(len(pending.text_columns)):
             as_number &= kind == NUMBER or pending.text_columns[place] != column
@@ -156,7 +156,7 @@ def hold(pending: Pending, rows: Rows, row: int, key: int) -> int:
         else:
             at = _put_count(data, at, 4 * (batch.end[cell] - batch.start[cell]) + kind)
             for position in range(batch.start[cell], batch.end[cell]):
-                data[np.uint64(at)] = batch.text[np.uint64(position)]
+                data[at] = batch.text[position]
                 at += 1
     entry = add(pending.index, key)
     notes = pending.index.notes
@@ -170,15 +170,15 @@ def hold(pending: Pending, rows: Rows, row: int, key: int) -> int:
 @inner
 def unpack(pending: Pending, entry: int, batch: Batch, text_end: int) -> int:
     """Append an entry to `batch` as a row that is still to be typed. Returns the new end of the text."""
-    data, cell = pending.data, np.int64(batch.offsets[batch.rows])
-    at = np.int64(pending.index.notes[entry, START])
+    data, cell = pending.data, batch.offsets[batch.rows]
+    at = pending.index.notes[entry, START]
     stop = at + pending.index.notes[entry, SIZE]
     while at < stop:
         number, at = _get_count(data, at)  # type: ignore[arg-type,assignment]
         if number:
             batch.column[cell] = pending.columns.keys[number - 1]
         else:
-            batch.column[cell] = _get_word(data, at, np.int64(8))  # type: ignore[arg-type]
+            batch.column[cell] = _get_word(data, at, 8)  # type: ignore[arg-type]
             at += 8
         header, at = _get_count(data, at)  # type: ignore[arg-type,assignment]
         batch.kind[cell], batch.start[cell] = header & 3, text_end
@@ -186,7 +186,7 @@ def unpack(pending: Pending, entry: int, batch: Batch, text_end: int) -> int:
             batch.value[cell] = bits_to_double(_get_word(data, at, header >> 2))  # type: ignore[arg-type]
         else:
             for position in range(at, at + (header >> 2)):
-                batch.text[np.uint64(text_end)] = data[np.uint64(position)]
+                batch.text[text_end] = data[position]
                 text_end += 1
         batch.end[cell] = text_end
         at, cell = at + (header >> 2), cell + 1

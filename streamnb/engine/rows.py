@@ -108,7 +108,7 @@ def _plain_whole_number(text: Bytes, start: int, end: int) -> int:
 def _read_id(rows: Rows, row: int, cell: int) -> None:
     """Ids that differ only at the end get neighbouring keys, which spares the tables a cache miss a row."""
     batch = rows.batch
-    start, end, value = np.int64(batch.start[cell]), np.int64(batch.end[cell]), batch.value[cell]
+    start, end, value = batch.start[cell], batch.end[cell], batch.value[cell]
     if batch.kind[cell] != NUMBER:
         rows.id_start[row], rows.id_end[row] = start, end
         number = _plain_whole_number(batch.text, start, end)  # type: ignore[arg-type]
@@ -130,7 +130,7 @@ def _slot(rows: Rows, cell: int) -> int:
     if batch.kind[cell] == NUMBER:
         spelling = mix(double_to_bits(batch.value[cell]), 1)
     else:
-        spelling = hash_text(batch.text, np.int64(batch.start[cell]), np.int64(batch.end[cell]))  # type: ignore[arg-type]
+        spelling = hash_text(batch.text, batch.start[cell], batch.end[cell])  # type: ignore[arg-type]
     entry = find(book.spellings, spelling)
     if entry < 0:
         if rows.answer == UNKNOWN:
@@ -152,10 +152,10 @@ def read_rows(rows: Rows, start: int) -> int:
     label_column, id_column = columns.label, columns.id
     rows.needs_join = False
     for row in range(start, batch.rows):
-        first, last = np.int64(batch.offsets[row]), np.int64(batch.offsets[row + 1])
+        first, last = batch.offsets[row], batch.offsets[row + 1]
         label_cell = id_cell = -1
         for cell in range(first, last):
-            key = batch.column[np.uint64(cell)]
+            key = batch.column[cell]
             if key == label_column:
                 if label_cell >= 0 and batch.kind[cell] == ELEMENT and rows.supervised:
                     rows.reason = SEVERAL_LABELS

@@ -69,9 +69,9 @@ def add_step(steps: Steps, row: int, slot: int, entry: int, ticket: int) -> None
 @inner
 def copy_row(source: Batch, row: int, batch: Batch, text_end: int) -> int:
     """Write a row after the last one of `batch`. Returns the new end of its text, or -1 for no room."""
-    first, last = np.uint64(source.offsets[row]), np.uint64(source.offsets[row + 1])
-    place = np.uint64(batch.offsets[batch.rows])
-    if place + last - first > np.uint64(len(batch.column)):
+    first, last = source.offsets[row], source.offsets[row + 1]
+    place = batch.offsets[batch.rows]
+    if place + last - first > len(batch.column):
         return -1
     for cell in range(first, last):
         batch.column[place], batch.kind[place] = source.column[cell], source.kind[cell]
@@ -80,9 +80,9 @@ def copy_row(source: Batch, row: int, batch: Batch, text_end: int) -> int:
             if text_end + source.end[cell] - source.start[cell] > len(batch.text):
                 return -1
             for position in range(source.start[cell], source.end[cell]):
-                batch.text[np.uint64(text_end)] = source.text[np.uint64(position)]
+                batch.text[text_end] = source.text[position]
                 text_end += 1
         batch.end[place] = text_end
-        place += np.uint64(1)
+        place += 1
     batch.offsets[batch.rows + 1] = place
     return text_end

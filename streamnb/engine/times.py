@@ -100,5 +100,5 @@ def read_times(batch: Batch, column: int, times: Floats) -> None:
         for cell in range(batch.offsets[row], batch.offsets[row + 1]):
             value = batch.value[cell]
             if batch.column[cell] == column and not is_missing(value):
-                start, end = np.int64(batch.start[cell]), np.int64(batch.end[cell])
+                start, end = batch.start[cell], batch.end[cell]
                 times[row] = _in_seconds(value) if is_number(value) else _timestamp(batch.text, start, end)  # type: ignore[arg-type]

@@ -9,6 +9,7 @@ from streamnb.core.state import Bytes, Floats, Longs
 from streamnb.models.base import Work
 from streamnb.models.counts import Counts
 from streamnb.models.evidence import PRIOR, VALUES, claim
+from streamnb.models.rows import Rows
 
 # Factors are multiplied, to spare logarithms, until they near the limits of a double.
 FOLD_AT = 1e200
@@ -17,15 +18,15 @@ FOLD_AT = 1e200
 @inner
 def is_known(counts: Counts, column: int, code: int) -> bool:
     """A missing value, or one that no counted row has, is skipped."""
-    return code != 0 and counts.item_rows[np.uint64(counts.book.item[np.uint64(column), code])] > 0
+    return code != 0 and counts.item_rows[counts.book.item[column, code]] > 0
 
 
 @inner
 def likelihood(counts: Counts, column: int, code: int, label: int) -> tuple[float, float]:
     """P(value | class) with Laplace smoothing, as numerator and denominator."""
-    items, target = counts.book.item[np.uint64(column)], np.uint64(label)
-    present = counts.classes[target] - counts.single[np.uint64(items[0]), target]
-    return counts.single[np.uint64(items[code]), target] + 1, present + counts.values[np.uint64(column)]
+    items = counts.book.item[column]
+    present = counts.classes[label] - counts.single[items[0], label]
+    return counts.single[items[code], label] + 1, present + counts.values[column]
 
 
 @inner
@@ -67,12 +68,27 @@ def likeliest(scores: Floats, classes: int) -> int:
 
 
 @inner
-def cite(work: Work, step: int, weight: float, first: int, second: int, third: int) -> None:
-    """Enter as evidence a term of the log-odds, and the keys of up to three columns that it rests on."""
+def two_likeliest(scores: Floats, classes: int) -> tuple[int, int]:
+    best = likeliest(scores, classes)
+    second = 0 if best else 1
+    for label in range(second + 1, classes):
+        second = label if label != best and scores[label] > scores[second] else second
+    return best, second
+
+
+@inner
+def wants_evidence(work: Work, rows: Rows, row: int) -> bool:
+    return len(work.evidence.weight) > 0 and rows.classes > 1 and rows.serve[row]
+
+
+@inner
+def cite(work: Work, step: int, weight: float, first: int, second: int, third: int) -> int:
+    """Enter a term of the log-odds, with the keys of up to three columns. Returns what `claim` does."""
     term = claim(work.evidence, step, weight, VALUES if first else PRIOR)
     if term >= 0:
         columns = work.evidence.columns[term]
         columns[0], columns[1], columns[2] = first, second, third
+    return term
 
 
 @kernel

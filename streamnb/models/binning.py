@@ -4,11 +4,11 @@ import numpy as np
 
 from streamnb.core.kernel import kernel
 from streamnb.core.saved import Saved
-from streamnb.core.state import Bools, Floats2, Ints2, Longs
+from streamnb.core.state import Bools, Floats, Floats2, Ints2, Longs
 from streamnb.models.codebook import CODES, FEW_NUMBERS, MOST_BINS, Codebook
+from streamnb.models.free_text import TextColumns
 from streamnb.models.window import Window
 
-_SAMPLE_ROWS = 4096
 # Edges move once the share of rows below one of them has changed by so much.
 _SHIFT = 0.05
 _FULL_DICTIONARY_KEEPS = CODES * 3 // 4
@@ -17,8 +17,10 @@ _FULL_DICTIONARY_KEEPS = CODES * 3 // 4
 class Binning(Saved):
     """Equal-frequency bins. A frequent value takes one bin, and leaves the rest to the other values."""
 
-    def __init__(self, bins: int, *, every_number: bool = False, fine_tails: float = 0.0) -> None:
-        self.bins = bins
+    def __init__(
+        self, bins: int, *, every_number: bool = False, fine_tails: float = 0.0, sample_rows: int = 4096
+    ) -> None:
+        self.bins, self.sample_rows = bins, sample_rows
         # Otherwise a column with few distinct numbers keeps a dictionary entry for each.
         self.every_number = every_number
         self.fine_tails = fine_tails
@@ -29,45 +31,47 @@ class Binning(Saved):
     def cut(self, numbers: Floats2, labels: Longs) -> Floats2:
         """Edges, padded with infinity, for each row of `numbers`: a column's sample, NaN for no number."""
         edges = np.full((len(numbers), MOST_BINS), np.inf)
-        bins = self.bins if self.every_number else int(np.clip(len(labels) ** 0.5, 2, self.bins))
+        bins = self.bins if self.every_number else min(max(int(len(labels) ** 0.5), 2), self.bins)
         even = np.arange(1, bins) / bins
         shares = even + self.fine_tails * ((1 - np.cos(np.pi * even)) / 2 - even)
         _cut_sorted(np.sort(numbers, axis=1), shares, edges, np.zeros(len(labels), np.int64))
         return edges
 
-    def refit(self, book: Codebook, window: Window, is_text: Bools, everything: bool) -> bool:
+    def refit(self, book: Codebook, window: Window, text: TextColumns, everything: bool) -> bool:
         """Bring codebook and window up to date. Returns whether any code has changed its meaning."""
-        counts = window.code_counts()
+        counts, is_text = window.code_counts(), text.is_text
         due = self._due(book, counts, everything) & ~book.categorical & ~is_text
         places = window.places()
-        places = places if everything else _spread(places, _SAMPLE_ROWS)
+        places = places if everything else _spread(places, self.sample_rows)
         columns = np.flatnonzero(due)
-        numbers = np.ascontiguousarray(window.values[places[:, None], columns].T)
+        numbers = window.values_at(places, columns)
         wanted = self._want_bins(numbers, book.bins[columns] > 0)
         columns, numbers = columns[wanted], numbers[wanted]
         edges = self.cut(numbers, window.label[places].astype(np.int64))
 
-        changed = np.zeros(book.width, np.bool_)
-        changed[columns] = (book.bins[columns] == 0) | (edges != book.edges[columns]).any(axis=1)
+        changed = text.take_reverted()
+        changed[columns] |= (book.bins[columns] == 0) | (edges != book.edges[columns]).any(axis=1)
         entries, owner = book.entries(), book.item_column[: book.items]
         keep = entries & ~_stale_entries(book, counts, is_text)
-        keep &= np.isnan(book.item_value[: book.items]) | ~np.isin(owner, columns)
+        was_cut = np.zeros(book.width, np.bool_)
+        was_cut[columns] = True
+        keep &= np.isnan(book.item_value[: book.items]) | ~was_cut[owner]
         changed[owner[entries & ~keep]] = True
         if changed.any():
             book.edges[columns], book.bins[columns] = edges, np.isfinite(edges).sum(axis=1) + 1
             book.renumber(keep)
-            window.recode(book, is_text, np.flatnonzero(changed))
-            counts = window.code_counts()
+            window.recode(book, np.flatnonzero(changed & ~is_text), counts)
         rows, shares = _bin_shares(book, counts)
         self.fitted_rows[columns], self.fitted_shares[columns] = rows[columns], shares[columns]
         return bool(changed.any())
 
     def _due(self, book: Codebook, counts: Ints2, everything: bool) -> Bools:
-        self.fitted_rows = np.resize(self.fitted_rows, book.width)
-        self.fitted_shares = np.resize(self.fitted_shares, (book.width, MOST_BINS))
+        if len(self.fitted_rows) != book.width:
+            self.fitted_rows = np.resize(self.fitted_rows, book.width)
+            self.fitted_shares = np.resize(self.fitted_shares, (book.width, MOST_BINS))
         rows, shares = _bin_shares(book, counts)
         shifted = np.abs(shares - self.fitted_shares).max(axis=1) > _SHIFT
-        young = (self.fitted_rows < _SAMPLE_ROWS) & (rows >= 2 * self.fitted_rows)
+        young = (self.fitted_rows < self.sample_rows) & (rows >= 2 * self.fitted_rows)
         # With bins to spare, a value that is new deserves one even if it is rare.
         spare = book.bins <= self.bins // 2
         unbinned = book.numbers >= (1 if self.every_number else FEW_NUMBERS)
@@ -75,7 +79,7 @@ class Binning(Saved):
 
     def _want_bins(self, numbers: Floats2, binned: Bools) -> Bools:
         wanted: Bools = np.count_nonzero(~np.isnan(numbers), axis=1) > 0
-        if not self.every_number:
+        if not self.every_number and not binned.all():
             steps = np.diff(np.sort(numbers[~binned], axis=1), axis=1)
             wanted[~binned] = (steps > 0).sum(axis=1) >= FEW_NUMBERS
         return wanted
@@ -85,7 +89,8 @@ def _spread(places: Longs, most: int) -> Longs:
     """At most so many places, scattered by the golden ratio, which no period in the data keeps step with."""
     if len(places) <= most:
         return places
-    return places[(np.arange(most) * 0.6180339887498949 % 1 * len(places)).astype(np.int64)]
+    turns = np.arange(most) * 0.6180339887498949
+    return places[((turns - np.floor(turns)) * len(places)).astype(np.int64)]
 
 
 def _bin_shares(book: Codebook, counts: Ints2) -> tuple[Longs, Floats2]:
@@ -104,7 +109,7 @@ def _stale_entries(book: Codebook, counts: Ints2, is_text: Bools) -> Bools:
 
 
 @kernel
-def _cut_sorted(columns: Floats2, shares: Floats2, edges: Floats2, repeats: Longs) -> None:
+def _cut_sorted(columns: Floats2, shares: Floats, edges: Floats2, repeats: Longs) -> None:
     bins = len(shares) + 1
     for column in range(len(columns)):
         values, distinct = columns[column], 0
@@ -119,9 +124,11 @@ def _cut_sorted(columns: Floats2, shares: Floats2, edges: Floats2, repeats: Long
         cap, total = float(len(values)), 0.0
         for attempt in range(8):
             cap = max(total / bins, 1.0) if attempt else cap
-            total = 0.0
+            light = heavy = 0
             for index in range(distinct):
-                total += min(repeats[index], cap)
+                heavy += repeats[index] > cap
+                light += 0 if repeats[index] > cap else repeats[index]
+            total = light + heavy * cap
         cuts, target, below = 0, 0, 0.0
         for index in range(distinct - 1):
             below += min(repeats[index], cap)

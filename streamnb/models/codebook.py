@@ -10,7 +10,7 @@ from streamnb.core import limits
 from streamnb.core.batch import Batch, number_text
 from streamnb.core.cells import is_number
 from streamnb.core.hashing import mix
-from streamnb.core.intrinsics import double_to_bits
+from streamnb.core.intrinsics import COMPARED, count_below, double_to_bits
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bools, Bytes2, Floats, Floats2, Ints, Ints2, Longs, State
 
@@ -117,7 +117,7 @@ def _place(book: Codebook, column: int, value: float) -> int:
     mask = len(book.table) - 1
     place = mix(bits, column) & mask
     while True:
-        item = np.uint64(book.table[np.uint64(place)])
+        item = book.table[place]
         if item == 0 or (double_to_bits(book.item_value[item]) == bits and book.item_column[item] == column):
             return place
         place = (place + 1) & mask
@@ -132,17 +132,17 @@ def _index(book: Codebook) -> None:
 
 @inner
 def bin_code(book: Codebook, column: int, number: float) -> int:
-    edges = book.edges[np.uint64(column)]
-    below = np.uint64(0)
-    for half in (32, 16, 8, 4, 2, 1):
-        below += np.uint64(half * (edges[below + np.uint64(half - 1)] < number))
-    return np.int64(below) + 1  # type: ignore[return-value]
+    edges, first = book.edges[column], 0
+    if book.bins[column] > COMPARED:
+        for last in range(COMPARED - 1, MOST_BINS - 1, COMPARED):
+            first += COMPARED * (edges[last] < number)
+    return 1 + first + count_below(edges, first, number)
 
 
 @inner
 def entry_code(book: Codebook, column: int, value: float) -> int:
     """The code of the value's dictionary entry, or 0."""
-    return book.item_code[np.uint64(book.table[np.uint64(_place(book, column, value))])]  # type: ignore[no-any-return]
+    return book.item_code[book.table[_place(book, column, value)]]  # type: ignore[no-any-return]
 
 
 @inner

@@ -64,7 +64,7 @@ def find(columns: Columns, key: int) -> int:
     """The place in the table that holds `key`, or the empty one where it belongs."""
     mask = len(columns.table_key) - 1
     place = (key >> 1) & mask
-    while columns.table_key[np.uint64(place)] != key and columns.table_key[np.uint64(place)] != 0:
+    while columns.table_key[place] != key and columns.table_key[place] != 0:
         place = (place + 1) & mask
     return place
 

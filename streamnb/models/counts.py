@@ -36,11 +36,11 @@ class Counts(State):
 def add(counts: Counts, codes: Bytes, label: int, weight: float) -> None:
     """Count a row, or with the opposite weight take it out again."""
     item, single, item_rows = counts.book.item, counts.single, counts.item_rows
-    change, target = 1 if weight > 0 else -1, np.uint64(label)
-    counts.classes[target] += weight
+    change = 1 if weight > 0 else -1
+    counts.classes[label] += weight
     for column in range(len(codes)):
-        index = np.uint64(item[column, codes[column]])
-        single[index, target] += weight
+        index = item[column, codes[column]]
+        single[index, label] += weight
         before = item_rows[index]
         item_rows[index] = before + change
         if (before == 0 or before + change == 0) and codes[column]:

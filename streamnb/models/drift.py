@@ -51,11 +51,13 @@ def _test_splits(drift: Drift) -> None:
     while recent < span:
         new_rows = recent * BLOCK_ROWS
         new_errors = drift.errors - drift.cumulative[(drift.blocks - recent) % _BLOCKS]
-        rise = new_errors / new_rows - (errors - new_errors) / (rows - new_rows)
-        spread = confidence * (1 / new_rows + 1 / (rows - new_rows))
-        strength = abs(rise) / (math.sqrt(2 * spread * variance) + 2 / 3 * spread)
-        if strength > strongest:
-            strongest, split, rose = strength, recent, rise > 0
+        excess, sizes = new_errors * rows - errors * new_rows, new_rows * (rows - new_rows)
+        # Nearly every split falls short of the bound's first term, which takes no division to see.
+        if excess * excess > 2 * confidence * rows * variance * sizes:
+            spread = confidence * rows / sizes
+            strength = abs(excess / sizes) / (math.sqrt(2 * spread * variance) + 2 / 3 * spread)
+            if strength > strongest:
+                strongest, split, rose = strength, recent, excess > 0
         recent += 1 + recent // 3
     if split:
         drift.first_block = drift.blocks - split

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamnb.core.batch import ELEMENT, Batch
 from streamnb.core.cells import MISSING_BITS, is_missing, is_number
-from streamnb.core.intrinsics import bits_to_double
+from streamnb.core.intrinsics import bits_to_double, double_to_bits
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bools, Ints, Longs, State
 from streamnb.models.base import ModelOptions, Work
@@ -17,6 +17,8 @@ from streamnb.models.rows import Rows
 NOTHING, TICK, NEW_COLUMNS, NO_ROOM = range(4)
 # Enough to tell free text from a category with long names.
 _TEXT_ENTRIES = 64
+# Stands for an array while a row is coded. No cell has these bits: those of text are odd.
+_ARRAY_BITS = MISSING_BITS | 2
 
 
 class Encoder(State):
@@ -24,6 +26,7 @@ class Encoder(State):
     book: Codebook
     text: TextColumns
     learns_unlabelled: bool  # each served row gets the label 0
+    pauses_to_explain: bool  # the model is asked for its evidence between serving a row and learning it
 
     steps: int
     next_look: int  # when `ColumnWatch` wants its turn
@@ -39,8 +42,12 @@ class Encoder(State):
     last_seen: Longs  # in steps
     sightings: Longs
 
-    scratch = ("cell",)
-    unsaved = ("forced_categorical", "forced_text")
+    # The columns of the step at hand that `_observe_row` looks at; complemented (~) if the value has no entry.
+    telling: Ints
+    telling_count: int
+
+    scratch = ("cell", "telling")
+    unsaved = ("forced_categorical", "forced_text", "telling_count", "pauses_to_explain")
 
     def __init__(self, options: ModelOptions, keys: bool, learns_unlabelled: bool) -> None:
         self.columns = Columns(1 << 30 if options.offline else PROMPT_ADMISSIONS)
@@ -57,7 +64,7 @@ class Encoder(State):
         text = np.isin(admitted, np.array(self.forced_text, np.int64))
         self.book.open_columns(slots, categorical | text)
         self.text.open_columns(width, slots, categorical, text)
-        self.cell = np.zeros(width, np.int32)
+        self.cell, self.telling = np.zeros((2, width), np.int32)
         self.has_arrays = np.resize(self.has_arrays, width)
         self.last_seen, self.sightings = np.resize(self.last_seen, width), np.resize(self.sightings, width)
         self.has_arrays[slots], self.last_seen[slots], self.sightings[slots] = False, self.steps, 0
@@ -70,14 +77,14 @@ def _gather(encoder: Encoder, batch: Batch, step: int, rows: Rows, learning: boo
     for column in range(len(values)):
         values[column] = bits_to_double(MISSING_BITS)
     admit = False
-    for cell in range(np.uint64(batch.offsets[step]), np.uint64(batch.offsets[step + 1])):
+    for cell in range(batch.offsets[step], batch.offsets[step + 1]):
         place = find(columns, batch.column[cell])
-        slot = columns.table_slot[np.uint64(place)]
+        slot = columns.table_slot[place]
         if slot == EXCLUDED or is_missing(batch.value[cell]):
             continue
         if slot >= 0:
-            values[np.uint64(slot)] = batch.value[cell]
-            encoder.cell[np.uint64(slot)] = cell
+            values[slot] = bits_to_double(_ARRAY_BITS) if batch.kind[cell] == ELEMENT else batch.value[cell]
+            encoder.cell[slot] = cell
         elif learning and columns.prompt_admissions:
             admit = True
         elif learning:
@@ -88,65 +95,68 @@ def _gather(encoder: Encoder, batch: Batch, step: int, rows: Rows, learning: boo
 @inner
 def _code_row(encoder: Encoder, batch: Batch, rows: Rows, may_add: bool) -> bool:
     """Code the next row. Returns whether it holds a value that wants a dictionary entry."""
-    book, text, row = encoder.book, encoder.text, rows.count
+    book, text, row, now = encoder.book, encoder.text, rows.count, encoder.steps
     values, codes = rows.values[row], rows.codes[row]
-    wants_entry, keyed = False, 0
+    wants_entry, keyed, telling = False, 0, 0
     for column in range(len(values)):
-        value, cell, code = values[column], encoder.cell[column], 0
+        value = values[column]
         if is_missing(value):
             codes[column] = 0
             continue
-        encoder.last_seen[column] = encoder.steps
+        encoder.last_seen[column] = now
         encoder.sightings[column] += 1
-        tokens = batch.kind[np.uint64(cell)] == ELEMENT
+        if is_number(value) and book.bins[column]:
+            codes[column] = bin_code(book, column, value)
+            continue
+        cell, code, tokens = encoder.cell[column], 0, double_to_bits(value) == _ARRAY_BITS
         if tokens:
             values[column] = bits_to_double(MISSING_BITS)
             encoder.has_arrays[column] = True
-        elif is_number(value) and book.bins[column]:
-            code = bin_code(book, column, value)
         else:
             code = entry_code(book, column, value)
-            if code == 0:
-                if has_room(book, column, value) and not (
-                    text.is_text[column] and book.codes[column] > _TEXT_ENTRIES
-                ):
-                    wants_entry = True
-                    if may_add:
-                        observe_value(text, column, batch, cell, True)
-                        code = add_entry(book, column, batch, cell)
-                        encoder.cell[column] = -1
-                if code == 0:
-                    code = nearest_code(book, column, value)
+            wanted = code == 0 and _has_room(encoder, column, value)
+            wants_entry |= wanted
+            if wanted and may_add:
+                observe_value(text, column, batch, cell, True)
+                code = add_entry(book, column, batch, cell)
+            elif code == 0 or (text.enabled and not is_number(value)):
+                encoder.telling[telling] = column if code else ~column
+                telling += 1
+                code = code or nearest_code(book, column, value)
             tokens = text.is_text[column]
         codes[column] = 0 if tokens else code
         if text.enabled and (tokens or code == 0):
             rows.keyed_column[row, keyed], rows.keyed_cell[row, keyed] = column, cell if tokens else ~cell
             keyed += 1
-    rows.keyed_count[row] = keyed
+    rows.keyed_count[row], encoder.telling_count = keyed, telling
     return wants_entry
 
 
 @inner
+def _has_room(encoder: Encoder, column: int, value: float) -> bool:
+    book = encoder.book
+    return has_room(book, column, value) and not (
+        encoder.text.is_text[column] and book.codes[column] > _TEXT_ENTRIES
+    )
+
+
+@inner
 def _observe_row(encoder: Encoder, batch: Batch, rows: Rows) -> None:
-    """Note what a learned row says about the nature of its columns, where `_code_row` has not."""
-    book, values = encoder.book, rows.values[rows.count]
-    for column in range(len(values)):
-        value, cell = values[column], encoder.cell[column]
-        if (is_number(value) and book.bins[column]) or is_missing(value) or cell < 0:
-            continue
-        novel = entry_code(book, column, value) == 0
-        if is_number(value):
-            encoder.outgrown |= novel and not book.categorical[column]
+    """Note what a learned row says about the nature of its columns."""
+    for index in range(encoder.telling_count):
+        novel = encoder.telling[index] < 0
+        column = ~encoder.telling[index] if novel else encoder.telling[index]
+        if is_number(rows.values[rows.count, column]):
+            encoder.outgrown |= not encoder.book.categorical[column]
         else:
-            observe_value(encoder.text, column, batch, cell, novel)
+            observe_value(encoder.text, column, batch, encoder.cell[column], novel)
 
 
 @kernel
 def encode(encoder: Encoder, work: Work, rows: Rows, start: int, stop: int) -> int:
     """Fill `rows` with steps from `start`, until it is full or Python is needed. Returns the next step."""
     book, batch = encoder.book, work.batch
-    # An explanation is read off the model between serving a row and learning it.
-    explaining = len(work.evidence.weight) > 0
+    explaining = encoder.pauses_to_explain and len(work.evidence.weight) > 0
     rows.count = 0
     encoder.stopped_for = NOTHING
     step = start

@@ -18,6 +18,8 @@ class TextColumns(State):
     enabled: bool
     # Per column.
     is_text: Bools
+    # It has been text since the last refit, so rows in the window may lack their codes.
+    was_text: Bools
     decided: Bools  # by the user
     tally: Floats2
 
@@ -28,7 +30,14 @@ class TextColumns(State):
         self.is_text, self.decided = np.resize(self.is_text, width), np.resize(self.decided, width)
         self.tally = np.resize(self.tally, (width, _LONG + 1))
         self.is_text[slots], self.decided[slots] = text & self.enabled, categorical | text
-        self.tally[slots] = 0
+        self.was_text = np.resize(self.was_text, width)
+        self.tally[slots], self.was_text[slots] = 0, False
+
+    def take_reverted(self) -> Bools:
+        """The columns that looked like text for a while, and have proved to be categories."""
+        reverted = self.was_text & ~self.is_text
+        self.was_text &= self.is_text
+        return reverted
 
 
 @inner
@@ -66,6 +75,8 @@ def observe_value(text: TextColumns, column: int, batch: Batch, cell: int, novel
         if tally[_NOVEL] >= _MEMORY:
             for index in range(len(tally)):
                 tally[index] /= 2
+    elif not text.is_text[column]:
+        return
     distinct = tally[_NOVEL]
     text.is_text[column] = (
         tally[_LONG] * 2 > distinct
@@ -73,3 +84,4 @@ def observe_value(text: TextColumns, column: int, batch: Batch, cell: int, novel
         or (tally[_SENTENCES] * 3 > distinct and distinct > _MANY_VALUES / 4)
         or (tally[_PHRASES] * 2 > distinct and distinct > _MANY_VALUES)
     )
+    text.was_text[column] |= text.is_text[column]

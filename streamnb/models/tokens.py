@@ -1,5 +1,6 @@
 """The hashed keys of a row's text, arrays and many-valued codes."""
 
+import functools
 import unicodedata
 
 import numpy as np
@@ -22,6 +23,7 @@ _TABLE_END = 0x2000
 _UNSPACED = ((0x0E00, 0x0F00), (0x1000, 0x10A0), (0x1780, 0x1800))
 
 
+@functools.cache
 def _letter_table() -> Ints:
     """Per code point: a letter's lower case, a gap's 0, or the complement of a sign that is a word alone."""
     table = np.zeros(_TABLE_END, np.int32)
@@ -55,17 +57,14 @@ class Keys(State):
 
     def __init__(self, rich: bool) -> None:
         self.rich = rich
-        self.letters = _LETTERS
+        self.letters = _letter_table()
         self.key, self.kind = np.zeros(limits.KEYS_PER_ROW, np.int64), np.zeros(limits.KEYS_PER_ROW, np.uint8)
         self.column, self.start, self.end = (np.zeros(limits.KEYS_PER_ROW, np.int32) for _ in range(3))
 
 
-_LETTERS = _letter_table()
-
-
 @inner
 def _emit(keys: Keys, key: int, kind: int, start: int, end: int) -> None:
-    at = np.uint64(keys.count)
+    at = keys.count
     keys.key[at], keys.kind[at], keys.start[at], keys.end[at] = key | 1, kind, start, end
     keys.count += 1
 
@@ -73,14 +72,14 @@ def _emit(keys: Keys, key: int, kind: int, start: int, end: int) -> None:
 @inner
 def _next_letter(keys: Keys, text: Bytes, position: int) -> tuple[int, int]:
     """The entry of `_letter_table` for the character at `position`, and where the next one starts."""
-    point, end = np.int64(text[np.uint64(position)]), position + 1
+    point, end = np.int64(text[position]), position + 1
     if point >= 0xC0:
         end += 1 + (point >= 0xE0) + (point >= 0xF0)
         point &= 0x7F >> (end - position)
         for index in range(position + 1, end):
             point = point << 6 | text[index] & 0x3F
     if point < _TABLE_END:
-        return keys.letters[np.uint64(point)], end
+        return keys.letters[point], end
     if 0xAC00 <= point < 0xD7B0:  # Korean has spaces
         return point, end  # type: ignore[return-value]
     is_gap = point < 0x2070 or 0x3000 <= point < 0x3020 or 0xFE00 <= point < 0xFE10 or point == 0xFF0C
@@ -153,7 +152,7 @@ def extract(keys: Keys, batch: Batch, rows: Rows, row: int, with_codes: bool) ->
         if is_code and not with_codes:
             continue
         cell = ~cell if is_code else cell
-        seed, start, end = batch.column[cell], np.int64(batch.start[cell]), np.int64(batch.end[cell])
+        seed, start, end = batch.column[cell], batch.start[cell], batch.end[cell]
         if batch.kind[cell] == ELEMENT:
             _add_elements(keys, batch, cell, batch.offsets[rows.step[row]], seed, most)
         elif not is_code and not is_number(batch.value[cell]):

@@ -37,7 +37,13 @@ class Window(State):
     def places(self, newest: int | None = None) -> Longs:
         """Where the live rows lie, or the newest so many of them, oldest first."""
         count = self.size if newest is None else min(newest, self.size)
-        return np.arange(self.pushed - count, self.pushed) % self.capacity
+        places = np.arange(self.head - count, self.head)
+        places[: max(count - self.head, 0)] += self.capacity
+        return places
+
+    def values_at(self, places: Longs, columns: Longs) -> Floats2:
+        """[column, place]"""
+        return self.values.take(columns[:, None] + places * self.values.shape[1])
 
     def widen(self, width: int) -> None:
         capacity = self.length
@@ -46,18 +52,20 @@ class Window(State):
         if self.values.shape == (capacity, width):
             return
         self.size = min(self.size, capacity)
-        live = self.places() if self.size else np.zeros(0, np.int64)
+        live = self.places()
         values, codes, label = self.values[live], self.codes[live], self.label[live]
         self.values, self.codes = np.zeros((capacity, width)), np.zeros((capacity, width), np.uint8)
         self.label = np.zeros(capacity, np.int32)
-        self.head, live, known = self.pushed % capacity, self.places(), values.shape[1]
+        self.head = self.pushed % capacity
+        live, known = self.places(), values.shape[1]
         self.values[live, :known], self.values[live, known:] = values, np.nan
         self.codes[live, :known], self.label[live] = codes, label
 
-    def recode(self, book: Codebook, is_text: Bools, columns: Longs) -> None:
-        """Code these columns afresh, after their bins or dictionaries have changed."""
+    def recode(self, book: Codebook, columns: Longs, counts: Ints2) -> None:
+        """Code these columns afresh, after their bins or dictionaries have changed, and update `counts`."""
         self.former_code = np.tile(np.arange(CODES, dtype=np.uint8), (book.width, 1))
-        _recode(self, book, columns[~is_text[columns]])
+        counts[columns] = 0
+        _recode(self, book, columns, counts)
 
     def code_counts(self) -> Ints2:
         """[column, code]: how many live rows have it."""
@@ -81,8 +89,8 @@ def is_full(window: Window) -> bool:
 
 @inner
 def push(window: Window, rows: Rows, row: int) -> None:
-    values, codes = window.values[np.uint64(window.head)], window.codes[np.uint64(window.head)]
-    new_values, new_codes = rows.values[np.uint64(row)], rows.codes[np.uint64(row)]
+    values, codes = window.values[window.head], window.codes[window.head]
+    new_values, new_codes = rows.values[row], rows.codes[row]
     for column in range(len(values)):
         values[column], codes[column] = new_values[column], new_codes[column]
     window.label[window.head] = rows.label[row]
@@ -92,20 +100,21 @@ def push(window: Window, rows: Rows, row: int) -> None:
 
 
 @kernel
-def _recode(window: Window, book: Codebook, columns: Longs) -> None:
+def _recode(window: Window, book: Codebook, columns: Longs, counts: Ints2) -> None:
     for age in range(window.size):
         place = place_of(window, age)
         values, codes = window.values[place], window.codes[place]
         for index in range(len(columns)):
-            column = np.uint64(columns[index])
+            column = columns[index]
             value, code = values[column], 0
             if is_number(value) and book.bins[column]:
-                code = bin_code(book, columns[index], value)
+                code = bin_code(book, column, value)
             elif not is_missing(value):
-                code = entry_code(book, columns[index], value) or nearest_code(book, columns[index], value)
+                code = entry_code(book, column, value) or nearest_code(book, column, value)
             if code:
                 window.former_code[column, code] = codes[column]
             codes[column] = code
+            counts[column, code] += 1
 
 
 @kernel

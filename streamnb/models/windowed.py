@@ -11,6 +11,7 @@ from streamnb.core.cells import MISSING_BITS
 from streamnb.core.kernel import kernel
 from streamnb.core.state import Longs
 from streamnb.models.base import Model, ModelOptions, ModelReport, ModelStats, PatternReport, Work
+from streamnb.models.bayes import likeliest, two_likeliest, wants_evidence
 from streamnb.models.binning import Binning
 from streamnb.models.column_watch import ColumnWatch
 from streamnb.models.columns import SEEN_AGAIN
@@ -37,6 +38,8 @@ class WindowModel(Model):
     period: ClassVar[int] = 1024
     uses_keys: ClassVar[bool] = False
     cuts_window_on_drift: ClassVar[bool] = False
+    # `score_and_learn` enters the evidence itself. That is many times faster than a call to `explain` per row.
+    explains_as_it_scores: ClassVar[bool] = False
 
     unsaved: ClassVar[tuple[str, ...]] = ("options", "parameters")
 
@@ -44,6 +47,7 @@ class WindowModel(Model):
         self.options = options
         self.parameters: dict[str, Any] = resolve_parameters(self.parameter_ranges, options.parameters)
         self.encoder = Encoder(options, self.uses_keys, not self.supervised)
+        self.encoder.pauses_to_explain = not self.explains_as_it_scores
         self.book = self.encoder.book
         self.binning = self.make_binning()
         self.window = Window(
@@ -74,7 +78,6 @@ class WindowModel(Model):
     def score_and_learn(self, work: Work) -> None:
         """For each of `self.rows` in order: fill in its scores, then learn it if it has a label."""
 
-    @abstractmethod
     def explain(self, work: Work, row: int, best: int, second: int) -> None:
         """Enter the evidence for a row that has just been scored, and not learned."""
 
@@ -174,9 +177,9 @@ class WindowModel(Model):
     def _attend(self, work: Work, step: int, attention: int) -> None:
         encoder, rows, batch = self.encoder, self.rows, work.batch
         if attention & _EXPLAIN:
-            row = rows.count - 1
-            best, second = np.argsort(-rows.scores[row, : self.classes], kind="stable")[:2].tolist()
-            self.explain(work, row, best, second)
+            self.explain(work, rows.count - 1, rows.best, rows.second)
+            if attention == _EXPLAIN:
+                return
         if encoder.stopped_for == TICK:
             self._tick()
         elif encoder.stopped_for == NEW_COLUMNS:
@@ -208,12 +211,12 @@ class WindowModel(Model):
         if not window.size:
             return
         self.watch.review(window)
-        if self.binning.refit(self.book, window, encoder.text.is_text, everything):
+        if self.binning.refit(self.book, window, encoder.text, everything):
             self.on_recoded()
             self._reshape()
         if len(queued := encoder.columns.queued(SEEN_AGAIN)):
             self._admit(queued)
-        else:
+        elif not encoder.columns.prompt_admissions:
             encoder.columns.index()
         self.on_refit()
 
@@ -230,22 +233,27 @@ class WindowModel(Model):
 @kernel
 def _publish(rows: Rows, work: Work, drift: Drift, encoder: Encoder) -> int:
     """Turn scores into probabilities and watch the error. Returns flags for what Python must do next."""
+    classes = rows.classes
     for row in range(rows.count):
-        scores, best = rows.scores[row], 0
-        for label in range(1, rows.classes):
-            best = label if scores[label] > scores[best] else best
+        scores = rows.scores[row]
+        best = likeliest(scores, classes)
         if rows.serve[row]:
             probabilities, total = work.probabilities[rows.step[row]], 0.0
-            for label in range(rows.classes):
-                probabilities[label] = 1.0 if label == best else math.exp(scores[label] - scores[best])
+            for label in range(classes):
+                if rows.linear[row]:
+                    probabilities[label] = scores[label]
+                else:
+                    probabilities[label] = 1.0 if label == best else math.exp(scores[label] - scores[best])
                 total += probabilities[label]
             for label in range(len(probabilities)):
-                probabilities[label] = probabilities[label] / total if label < rows.classes else 0.0
+                probabilities[label] = probabilities[label] / total if label < classes else 0.0
         if rows.label[row] >= 0:
             observe(drift, rows.label[row] != best and not encoder.learns_unlabelled)
-    explain = len(work.evidence.weight) > 0 and rows.classes > 1 and rows.count > 0
+    explain = encoder.pauses_to_explain and rows.count > 0 and wants_evidence(work, rows, rows.count - 1)
+    if explain:
+        rows.best, rows.second = two_likeliest(rows.scores[rows.count - 1], classes)
     return (
         _STOPPED * (encoder.stopped_for != 0)
-        + _EXPLAIN * (explain and rows.serve[rows.count - 1])
+        + _EXPLAIN * explain
         + _LOOK * (encoder.steps >= encoder.next_look)
     )

@@ -1,0 +1,85 @@
+"""Keeping compiled kernels on disk."""
+
+import contextlib
+import functools
+import hashlib
+import logging
+import os
+import re
+from pathlib import Path
+
+import numba
+from numba.core import caching
+
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(rb"^from streamnb\.([\w.]+) import \(?\s*(\w+)", re.MULTILINE)
+
+
+@functools.cache
+def cache_root() -> Path | None:
+    """Where compiled kernels are kept, or None if there is no such place and each start must compile."""
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    root = Path(numba.config.CACHE_DIR or Path(user_cache, "streamnb"))
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return None
+    return root
+
+
+@functools.cache
+def _source_digest(path: Path) -> str:
+    """Covers what a module imports too. numba checks only the caller's file, and would run stale callees."""
+    source = path.read_bytes()
+    digest = hashlib.sha256(source)
+    for module, name in _IMPORT.findall(source):
+        stem = _PACKAGE.joinpath(*module.decode().split("."))
+        imported = (stem / name.decode() if stem.is_dir() else stem).with_suffix(".py")
+        if imported.is_file():
+            digest.update(_source_digest(imported).encode())
+    return digest.hexdigest()[:16]
+
+
+@functools.cache
+def _announce_compiling() -> None:
+    logging.getLogger("streamnb").info("compiling kernels for this machine; later starts reuse them")
+
+
+class _Locator(caching._CacheLocator):  # type: ignore[misc]
+    def __init__(self, path: Path) -> None:
+        self._py_file = str(path)
+        self._digest = _source_digest(path)
+
+    @classmethod
+    def from_function(cls, _: object, py_file: str) -> "_Locator":
+        return cls(Path(py_file))
+
+    def get_cache_path(self) -> str:
+        checked = "-checked" if numba.config.BOUNDSCHECK else ""
+        return f"{cache_root()}/{numba.__version__}-{self._digest}{checked}"
+
+    def get_source_stamp(self) -> str:
+        return self._digest
+
+    def get_disambiguator(self) -> str:
+        return "kernel"
+
+
+class _CacheImpl(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator,)
+
+
+class KernelCache(caching.FunctionCache):  # type: ignore[misc]
+    _impl_class = _CacheImpl
+
+    def load_overload(self, signature: object, context: object) -> object:
+        # numba would first import its whole compiler, which running a cached kernel does not need.
+        loaded = self._load_overload(signature, context)
+        if loaded is None:
+            _announce_compiling()
+        return loaded
+
+    def save_overload(self, signature: object, result: object) -> None:
+        # A read-only or full cache folder only makes the next start slower.
+        with contextlib.suppress(OSError):
+            self._save_overload(signature, result)
