@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -21,6 +22,10 @@ Lanes = Any
 
 LANES = 4
 WIDE_BYTES = 64
+
+# Casts that the type checker takes for plain numbers. An unsigned index spares the test for a negative one.
+single: Callable[[Any], float] = np.float32  # type: ignore[assignment]
+unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
 
 _INDEX = ir.IntType(32)
 
@@ -85,6 +90,10 @@ def _larger(builder: Any, left: Any, right: Any) -> Any:
     return _select(builder, left, right, right, left)
 
 
+def _smaller(builder: Any, left: Any, right: Any) -> Any:
+    return _select(builder, left, right, left, right)
+
+
 def _square_root(builder: Any, vector: Any) -> Any:
     kind = ir.FunctionType(vector.type, [vector.type])
     name = f"llvm.sqrt.v{vector.type.count}f32"
@@ -120,6 +129,14 @@ def _exponential(builder: Any, vector: Any) -> Any:
     return builder.fmul(power, _polynomial(builder, fraction, 0.0790, 0.2251, 0.6959, 1.0))
 
 
+def _four_totals(builder: Any, *vectors: Any) -> Any:
+    def paired_sums(left: Any, right: Any) -> Any:
+        picks = (ir.VectorType(_INDEX, LANES)(list(range(start, 2 * LANES, 2))) for start in (0, 1))
+        return builder.fadd(*(builder.shuffle_vector(left, right, pick) for pick in picks))
+
+    return paired_sums(paired_sums(*vectors[:2]), paired_sums(*vectors[2:]))
+
+
 class _OperatorTypes(AbstractTemplate):  # type: ignore[misc]
     def generic(self, arguments: Any, _: Any) -> Any:
         return _signature(*arguments)
@@ -138,6 +155,10 @@ def _unary(emit: Callable[..., Any]) -> Any:
 
 def _binary(emit: Callable[..., Any]) -> Any:
     return intrinsic(lambda _, left, right: (_signature(left, right), _lanewise(emit)))
+
+
+def _quaternary(emit: Callable[..., Any]) -> Any:
+    return intrinsic(lambda _, a, b, c, d: (_signature(a, b, c, d), _lanewise(emit)))
 
 
 def _reduction(emit: Callable[..., Any]) -> Any:
@@ -183,18 +204,17 @@ splat: Callable[[Any], Lanes] = intrinsic(
     lambda _, number: (_Vector(types.float32, LANES)(number), _lanewise(lambda _, vector: vector))
 )
 maximum: Callable[[Lanes, Any], Lanes] = _binary(_larger)
-minimum: Callable[[Lanes, Any], Lanes] = _binary(
-    lambda builder, left, right: _select(builder, left, right, left, right)
-)
+minimum: Callable[[Lanes, Any], Lanes] = _binary(_smaller)
 # Per lane: the third argument where the first is less than the second, else the fourth.
-where_less: Callable[[Any, Any, Any, Any], Lanes] = intrinsic(
-    lambda _, left, right, if_less, otherwise: (_signature(left, right, if_less, otherwise), _lanewise(_select))
-)
+where_less: Callable[[Any, Any, Any, Any], Lanes] = _quaternary(_select)
 sqrt: Callable[[Lanes], Lanes] = _unary(_square_root)
 # Within 0.006, for positive numbers.
 log: Callable[[Lanes], Lanes] = _unary(_logarithm)
 # Within 0.02%, for numbers from -30 to 80; lower ones count as -30.
 exp: Callable[[Lanes], Lanes] = _unary(_exponential)
 total: Callable[[Lanes], float] = _reduction(_arithmetic("add"))
+# The totals of four short vectors, as one.
+totals: Callable[[Lanes, Lanes, Lanes, Lanes], Lanes] = _quaternary(_four_totals)
 largest: Callable[[Lanes], float] = _reduction(_larger)
+smallest: Callable[[Lanes], float] = _reduction(_smaller)
 last: Callable[[Lanes], float] = _reduction(lambda _builder, _low, high: high)

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.lanes import LANES, load, padded, splat, store
-from streamnb.core.state import Longs, Singles2, State
+from streamnb.core.state import Bools, Longs, Singles2, State
 
 _WAYS = 4
 _FIRST_PLACES = 1 << 10
@@ -31,19 +31,29 @@ class KeyTable(State):
         self.key = np.zeros(_WAYS, np.int64)
         self.rows = np.zeros((_WAYS, LANES + vectors * LANES), np.float32)
 
+    @property
+    def wants_to_grow(self) -> bool:
+        places = len(self.key)
+        return self.entered * 2 >= places - _WAYS and places < self._most_places(self.stride)
+
     def fit(self, class_room: int) -> None:
         """Make room for so many classes and, within the budget, for further keys."""
-        stride, places = padded(class_room), len(self.key)
-        if stride == self.stride and self.entered * 2 < places - _WAYS:
-            return
-        length = LANES + self.vectors * stride
-        most = _MOST_BYTES // (4 * length + 8) // _WAYS * _WAYS
-        wanted = min(max(_FIRST_PLACES, self.entered * 6 // _WAYS * _WAYS), most)
-        if (wanted, stride) != (places, self.stride):
+        stride = padded(class_room)
+        if stride != self.stride or self.wants_to_grow:
+            places = min(max(_FIRST_PLACES, self.entered * 6 // _WAYS * _WAYS), self._most_places(stride))
             old_key, old_rows, old_stride = self.key, self.rows, self.stride
-            self.key, self.rows = np.zeros(wanted, np.int64), np.zeros((wanted, length), np.float32)
+            self.key = np.zeros(places, np.int64)
+            self.rows = np.zeros((places, LANES + self.vectors * stride), np.float32)
             self.stride, self.entered = stride, 0
             _move_in(self, old_key, old_rows, old_stride)
+
+    def remove(self, places: Bools) -> None:
+        """Free these places, which all hold a key."""
+        self.key[places], self.rows[places] = 0, 0
+        self.entered -= int(np.count_nonzero(places))
+
+    def _most_places(self, stride: int) -> int:
+        return _MOST_BYTES // (4 * (LANES + self.vectors * stride) + 8) // _WAYS * _WAYS
 
     def forget_class(self, label: int) -> None:
         self.rows[:, LANES + label :: self.stride] = 0

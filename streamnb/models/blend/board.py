@@ -1,84 +1,73 @@
-"""What blend's parts share: where they put their votes, and how they read a column."""
+"""What blend's parts share: the votes that they cast, and the rows that they read."""
 
 import numpy as np
 
-from streamnb.core.cells import is_number
-from streamnb.core.hashing import mix
-from streamnb.core.intrinsics import double_to_bits
 from streamnb.core.kernel import inner
-from streamnb.core.lanes import LANES, Lanes, exp, largest, load, maximum, padded, splat, store, total
-from streamnb.core.state import Bools, Bytes, Floats, Floats2, Ints, Singles, Singles2, State
-from streamnb.models.codebook import CODES, MOST_BINS, Codebook
+from streamnb.core.lanes import LANES, Lanes, exp, largest, load, maximum, padded, single, splat, store, total
+from streamnb.core.state import Floats, Ints, Singles, Singles2, State
+from streamnb.models.blend.scales import Scales
 from streamnb.models.rows import Rows
 from streamnb.models.window import Window
 
 # A row's votes. The first is the log of the classes' long-run shares; each other is log-odds to add to it.
-PRIOR, KEYS, TREND, FAR_SOFT, FAR_SHARP = range(5)
+PRIOR, KEYS, TREND, FAR_SOFT, FAR_SHARP, ENCLOSED = range(6)
 # These follow the latest rows closely, which misleads when labels come late.
-RECENT_PRIOR, LATEST_PRIOR, LAST_LABEL, NEAR_SOFT, NEAR_SHARP = range(5, 10)
-TREES, TREES_LATELY, NETWORK, MIXED, MIXED_STEADY, BOX = range(10, 16)
+RECENT_PRIOR, LATEST_PRIOR, LAST_LABEL, NEAR_SOFT, NEAR_SHARP = range(6, 11)
+# These skip the first mixer, or come from it.
+TREES, TREES_LATELY, NETWORK, MIXED, MIXED_STEADY = range(11, 16)
 VOTES = 16
+
+TUNE = {}
+def t(name, default):
+    return TUNE.get(name, default)
+
+_UNIT = np.array([0, 0, 0, 0, 1, 0, 0, 0, 0], np.float32)
 
 
 class Board(State):
+    """Each part runs through a slice of rows in turn, so nothing here may depend on where slices end."""
+
     rows: Rows
     window: Window
-    book: Codebook
-
+    scales: Scales
     stride: int  # numbers per class vector
-    shares: Singles2  # [row, class]: the long-run prior
-    # Per row: the chance that two rows differ in class. Where it is low, rows teach little, and memories stretch.
-    impurity: Singles
-    latest_prior: Singles  # the vote and the impurity of the last row learned
-    latest_impurity: float
-    votes: Singles2  # [row, vote * stride + class]
-    residual: Singles  # the work vector of `softmax_residual`
-    # The columns that the costly parts read.
-    active: Ints
-    is_code: Bools
-    # The latest so many rows of the window follow the present concept.
-    fresh_since: int
+    active: Ints  # the columns that the costly parts read, the most telling first
+    fresh_since: int  # the rows pushed from this one on follow the present concept
 
-    rank: Singles2  # [column, code]: the share of a column's numbers that lie below the middle of a bin
-    middle: Floats2  # [column, code]
-    density: Floats2  # [column, code]: how fast the rank rises within a bin
-    centre: Floats
-    inverse_spread: Floats
+    # Per row of the slice.
+    votes: Singles2  # [row, vote * stride + class]
+    shares: Singles2  # [row, class]: the long-run prior
+    # The chance that two rows differ in class. Where it is low, rows teach little, and memories stretch.
+    impurity: Singles
+    kept_for: Singles  # how many rows it will stand for in the window; zero if it stays out
+
+    # Of the last row learned.
+    latest_prior: Singles
+    latest_impurity: float
+
+    stands_for: Singles  # per place in the window
+    residual: Singles  # the result of `softmax_residual`
     t: Floats
 
-    scratch = ("votes", "residual", "shares", "impurity")
+    scratch = ("votes", "shares", "impurity", "kept_for", "residual")
 
-    def __init__(self, rows: Rows, window: Window, book: Codebook) -> None:
-        self.rows, self.window, self.book = rows, window, book
+    def __init__(self, rows: Rows, window: Window, scales: Scales) -> None:
+        self.rows, self.window, self.scales = rows, window, scales
+        self.t = np.array([t("abcdefgh"[i], 0) for i in range(8)], float)
+
+    @property
+    def fresh(self) -> int:
+        return min(self.window.size, self.window.pushed - self.fresh_since)
 
     def reshape(self, class_room: int) -> None:
-        self.stride = padded(class_room)
-        self.votes = np.zeros((len(self.rows.step), VOTES * self.stride), np.float32)
+        length, self.stride = len(self.rows.step), padded(class_room)
+        self.votes = np.zeros((length, VOTES * self.stride), np.float32)
+        self.shares = np.zeros((length, self.stride), np.float32)
+        self.impurity, self.kept_for = np.zeros(length, np.float32), np.zeros(length, np.float32)
         self.residual = np.zeros(self.stride, np.float32)
-        self.shares = np.zeros((len(self.rows.step), self.stride), np.float32)
-        self.impurity = np.zeros(len(self.rows.step), np.float32)
         self.latest_prior = widened(self.latest_prior, self.stride)
-        if len(self.centre) != self.book.width:
-            self.measure_columns()
-
-
-    def measure_columns(self) -> None:
-        book, window = self.book, self.window
-        counts = window.code_counts()[:, 1 : MOST_BINS + 1] * (np.arange(MOST_BINS) < book.bins[:, None])
-        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-        self.rank = np.zeros((book.width, CODES), np.float32)
-        self.rank[:, 1 : MOST_BINS + 1] = np.minimum(np.cumsum(shares, axis=1) - shares / 2, 0.999)
-        # Mean and spread are taken from the edges, which no outlier moves.
-        last_edge = np.maximum(book.bins[:, None] - 2, 0)
-        above = np.take_along_axis(book.edges, np.minimum(np.arange(MOST_BINS), last_edge), axis=1)
-        above = np.clip(np.nan_to_num(above, posinf=0), -1e150, 1e150)
-        below = np.concatenate([above[:, :1], above[:, :-1]], axis=1)
-        middle = (above + below) / 2
-        density = np.divide(shares, above - below, out=np.zeros_like(shares), where=above - below > 1e-150)
-        self.middle, self.density = np.pad(middle, ((0, 0), (1, 0))), np.pad(density, ((0, 0), (1, 0)))
-        self.centre = (shares * middle).sum(axis=1)
-        spread = np.sqrt((shares * (middle - self.centre[:, None]) ** 2).sum(axis=1))
-        self.inverse_spread = np.divide(1, spread, out=np.zeros(book.width), where=spread > 1e-150)
+        if len(self.stands_for) != self.window.capacity:
+            self.stands_for = np.ones(self.window.capacity, np.float32)
 
 
 def widened(array: Singles2, stride: int) -> Singles2:
@@ -90,64 +79,11 @@ def widened(array: Singles2, stride: int) -> Singles2:
     return wider
 
 
-@inner
-def is_binned(board: Board, column: int, value: float) -> bool:
-    return is_number(value) and board.book.bins[np.uint64(column)] > 0 and not board.is_code[np.uint64(column)]
-
-
-@inner
-def position(board: Board, column: int, value: float, code: int) -> float:
-    """A binned number on a scale with a spread near 1: half its rank, half its distance from the mean."""
-    at = np.uint64(column)
-    deviation = min(max((value - board.centre[at]) * board.inverse_spread[at], -3.0), 3.0)
-    rank = board.rank[at, code] + (value - board.middle[at, code]) * board.density[at, code]
-    return (min(max(rank, 0.0), 1.0) - 0.5) * 3.46 * board.t[0] + deviation * (1 - board.t[0])  # type: ignore[no-any-return]
-
-
-@inner
-def subset_key(board: Board, members: Ints, values: Floats, codes: Bytes, seed: int) -> int:
-    """A hash of a row's values in a subset of columns.
-
-    `members` alternates columns and grains, and ends early at column -1. A number falls in one of `grain`
-    equally common ranges; at grain 0 it is taken exactly, as a code.
-    """
-    key = seed
-    for index in range(0, len(members), 2):
-        column, grain = members[index], members[index + 1]
-        if column < 0:
-            break
-        value = values[np.uint64(column)]
-        part = double_to_bits(value)
-        part ^= part >> 32
-        if grain and is_number(value) and board.book.bins[np.uint64(column)]:
-            part = int(board.rank[np.uint64(column), codes[np.uint64(column)]] * np.float32(grain)) + 1
-        key = (key + part) * 0x2545F4914F6CDD1D
-    return mix(key, 0) | 1
-
-
-@inner
-def softmax_residual(board: Board, prior: Singles, scores: Singles, start: int, label: int) -> None:
-    """Set `board.residual` to the label's indicator minus the softmax of the vector at `start`."""
-    residual, highest, sums = board.residual, splat(-1e30), splat(0)
-    for lane in range(0, board.stride, LANES):
-        highest = maximum(highest, load(scores, start + lane) + load(prior, lane))
-    peak = largest(highest)
-    for lane in range(0, board.stride, LANES):
-        weights = exp(load(scores, start + lane) + load(prior, lane) - peak)
-        store(residual, lane, weights)
-        sums += weights
-    scale = np.float32(-1) / total(sums)
-    for lane in range(0, board.stride, LANES):
-        store(residual, lane, load(residual, lane) * scale + indicator(label, lane))
-
-
-_UNIT = np.array([0, 0, 0, 0, 1, 0, 0, 0, 0], np.float32)
-
-
-@inner
-def indicator(label: int, lane: int) -> Lanes:
-    """The part of a label's one-hot vector that starts at `lane`. Adding it beats storing one number."""
-    return load(_UNIT, min(max(LANES + lane - label, 0), LANES + 1))
+def draw_projection(random: np.random.Generator, classes: int) -> Singles2:
+    """[class, lane], to score splits and subsets in three lanes: exact up to three classes, else random."""
+    projection = np.zeros((max(classes, 3), LANES), np.float32)
+    projection[:, :3] = np.eye(3) if classes <= 3 else np.sign(random.random((classes, 3)) - 0.5) / 3**0.5
+    return projection
 
 
 @inner
@@ -159,8 +95,44 @@ def project(board: Board, projection: Singles2) -> Lanes:
     return projected
 
 
-def draw_projection(random: np.random.Generator, classes: int) -> Singles2:
-    """[class, lane]: exact for up to three classes, else random signs."""
-    projection = np.zeros((max(classes, 3), LANES), np.float32)
-    projection[:, :3] = np.eye(3) if classes <= 3 else np.sign(random.random((classes, 3)) - 0.5) / 3**0.5
-    return projection
+@inner
+def pace_of(impurity: float) -> float:
+    """How fast memories fade: 1 when the classes are even."""
+    return min(impurity + impurity, single(1))
+
+
+@inner
+def indicator(label: int, lane: int) -> Lanes:
+    """The part of a label's one-hot vector that starts at `lane`. Adding it beats storing one number."""
+    return load(_UNIT, min(max(LANES + lane - label, 0), LANES + 1))
+
+
+@inner
+def softmax_residual(board: Board, prior: Singles, scores: Singles, start: int, label: int) -> float:
+    """Set `board.residual` to the label's indicator minus the softmax of `prior` plus the vector at `start`.
+
+    Returns the label's own residual, which says how much of a surprise it is.
+    """
+    residual, highest, sums = board.residual, splat(-1e30), splat(0)
+    for lane in range(0, board.stride, LANES):
+        highest = maximum(highest, load(scores, start + lane) + load(prior, lane))
+    peak = largest(highest)
+    for lane in range(0, board.stride, LANES):
+        weights = exp(load(scores, start + lane) + load(prior, lane) - peak)
+        store(residual, lane, weights)
+        sums += weights
+    scale = single(-1) / total(sums)
+    for lane in range(0, board.stride, LANES):
+        store(residual, lane, load(residual, lane) * scale + indicator(label, lane))
+    return single(residual[label])
+
+
+@inner
+def fresh_rows(board: Board) -> int:
+    return min(board.window.size, board.window.pushed - board.fresh_since)
+
+
+@inner
+def draw_fresh_age(board: Board, draws: int) -> int:
+    """The age of a fresh row of the window. Successive draws spread evenly, by the golden ratio."""
+    return (draws * 0x9E3779B9 & 0xFFFFFFFF) * fresh_rows(board) >> 32

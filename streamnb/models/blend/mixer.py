@@ -3,30 +3,28 @@
 import numpy as np
 
 from streamnb.core.kernel import inner
-from streamnb.core.lanes import LANES, load, padded, splat, sqrt, store, total
+from streamnb.core.lanes import LANES, load, padded, single, splat, sqrt, store, totals
 from streamnb.core.state import Singles, State
-from streamnb.models.blend.board import Board, softmax_residual
+from streamnb.models.blend.board import Board
+
+_FADING = 0.001
 
 
 class Mixer(State):
-    """Trained by AdaGrad with a fading memory, so that it never stops adapting."""
+    """Trained by AdaGrad with a fading memory, so that it never stops adapting.
 
-    inputs: int
+    It takes a multiple of `LANES` inputs. A weight whose `squares` are infinite never moves.
+    """
+
     weight: Singles
     squares: Singles
-    gradient: Singles
     rate: float
-    decay: float
-    floor: float
 
-    scratch = ("gradient",)
-
-    def __init__(self, rate: float, decay: float, floor: float) -> None:
-        self.rate, self.decay, self.floor = rate, decay, floor
+    def __init__(self, rate) -> None:
+        self.rate = rate
 
     def start(self, weight: Singles, squares: Singles) -> None:
-        self.inputs = len(weight)
-        self.weight, self.squares, self.gradient = (np.zeros(padded(len(weight)), np.float32) for _ in range(3))
+        self.weight, self.squares = (np.zeros(padded(len(weight)), np.float32) for _ in range(2))
         self.weight[: len(weight)], self.squares[: len(weight)] = weight, squares
 
 
@@ -34,25 +32,29 @@ class Mixer(State):
 def combine(mixer: Mixer, inputs: Singles, stride: int, scores: Singles, start: int) -> None:
     weight = mixer.weight
     for lane in range(0, stride, LANES):
-        mixed = splat(0)
-        for index in range(mixer.inputs):
-            mixed += load(inputs, index * stride + lane) * weight[index]
-        store(scores, start + lane, mixed)
+        # Two sums, so that neither waits for the other.
+        even, odd = splat(0), splat(0)
+        for pair in range(len(weight) // 2):
+            at = 2 * pair * stride + lane
+            even += load(inputs, at) * weight[2 * pair]
+            odd += load(inputs, at + stride) * weight[2 * pair + 1]
+        store(scores, start + lane, even + odd)
 
 
 @inner
 def train(mixer: Mixer, board: Board, inputs: Singles, pace: float) -> None:
     """One step, given in `board.residual` the error of what `combine` made of these inputs."""
-    gradient, residual, stride = mixer.gradient, board.residual, board.stride
-    for index in range(mixer.inputs):
-        agreement = load(inputs, index * stride) * load(residual, 0)
-        for lane in range(LANES, stride, LANES):
-            agreement += load(inputs, index * stride + lane) * load(residual, lane)
-        gradient[index] = total(agreement)
-    rate, decay, floor = np.float32(mixer.rate), np.float32(1 - (1 - mixer.decay) * pace), np.float32(mixer.floor)
-    for index in range(0, mixer.inputs, LANES):
+    stride, decay, rate = board.stride, single(1 - _FADING * pace), single(mixer.rate)
+    for index in range(0, len(mixer.weight), LANES):
+        first, second, third, fourth = splat(0), splat(0), splat(0), splat(0)
+        for lane in range(0, stride, LANES):
+            residual, at = load(board.residual, lane), index * stride + lane
+            first += load(inputs, at) * residual
+            second += load(inputs, at + stride) * residual
+            third += load(inputs, at + 2 * stride) * residual
+            fourth += load(inputs, at + 3 * stride) * residual
+        gradient = totals(first, second, third, fourth)
         # The tiny term keeps an idle input's sum from fading into the slow denormal range.
-        step = load(gradient, index)
-        squares = load(mixer.squares, index) * decay + (step * step + 1e-12)
+        squares = load(mixer.squares, index) * decay + (gradient * gradient + 1e-12)
         store(mixer.squares, index, squares)
-        store(mixer.weight, index, load(mixer.weight, index) + step * rate / sqrt(squares + floor))
+        store(mixer.weight, index, load(mixer.weight, index) + gradient * rate / sqrt(squares + 1))

@@ -1,215 +1,225 @@
-"""Blend: running the parts on each slice, and their periodic work."""
+"""Blend: running the parts on each slice of rows, and scheduling their periodic work."""
 
-import hashlib, json, os, itertools
+import dataclasses
+from collections.abc import Mapping
+from typing import ClassVar
+
 import numpy as np
 
-from streamnb.models.base import ModelOptions, Work
+from streamnb.core.state import Bools, Longs
+from streamnb.models.base import ModelOptions, ModelReport, ModelStats, PatternReport, Work
 from streamnb.models.binning import Binning
-from streamnb.models.blend import neighbours, network, priors, terms, trees, trend
-from streamnb.models.blend.board import Board, draw_projection
+from streamnb.models.blend import keys, neighbours, network, priors, terms, trees, trend
+from streamnb.models.blend.board import TUNE, Board, draw_projection, t
+from streamnb.models.blend.budget import REVIEW_ROWS, Budget
+from streamnb.models.blend.evolution import Evolution
+from streamnb.models.blend.explain import Explainer, explain_row
 from streamnb.models.blend.mining import Miner
-from streamnb.models.blend.search import measure
+from streamnb.models.blend.patterns import branch_patterns, count_leaves
+from streamnb.models.blend.scales import Scales
+from streamnb.models.blend.selection import Selection
+from streamnb.models.blend.subsets import GRAINS
 from streamnb.models.blend.verdict import Verdict, decide
+from streamnb.models.parameters import Range
+from streamnb.models.reports import strongest_patterns
 from streamnb.models.windowed import WindowModel
 
-TUNE = {}
-def t(name, default):
-    return TUNE.get(name, default)
+# Each is a parameter: 0 leaves the part out.
+PARTS = ("counts", "pairs", "ga", "trees", "neighbours", "network", "trend", "rehearsal", "drift")
+
+# Until so many rows the pairs follow the ranking of the columns; then the genetic search takes over.
+_PAIRING_ROWS = 256
+_SHORTEST_CONCEPT = 32
+# The trees keep a score per class for each row of the window.
+_MOST_SCORES = 1 << 22
 
 
 class Blend(WindowModel):
     default_window = 32_768
+    parameter_ranges: ClassVar[Mapping[str, Range]] = dict.fromkeys(PARTS, Range(1, 0, 1))
     period = 64
     uses_keys = True
 
+    unsaved = (*WindowModel.unsaved, "miner", "explainer")
+
     def __init__(self, options: ModelOptions) -> None:
-        super().__init__(options)
-        self.random = np.random.default_rng(options.seed)
-        self.board = Board(self.rows, self.window, self.book)
-        self.board.t = np.array([t("rank", 0.5)], float)
-        self.terms = terms.Terms(self.board, t)
-        self.neighbours = neighbours.Neighbours(self.board, t)
-        self.network = network.Network(self.board, self.random, t)
-        self.trees = trees.Trees(self.board, int(t("trees", 96)), t)
-        self.miner = Miner(self.trees, t)
-        self.priors = priors.Priors(self.board)
-        self.next_review = 2048
-        self.trees_rest = False
-        self.rest_left = 0
-        self.trend = trend.Trend(self.board, t)
-        self.verdict = Verdict(self.board, t)
-        self.tree_credit = 0.0
-        self.planned = 0
-        self.next_selection = 0
-        self.subsets = []
-        self.relevance = np.zeros(0)
-        self.next_generation = 0
+        # Most parts learn only row by row, so cross-validation streams its rows too.
+        super().__init__(dataclasses.replace(options, offline=False))
+        self.random = np.random.default_rng(options.seed % 2**64)
+        self.board = board = Board(self.rows, self.window, Scales(self.book))
+        self.priors, self.terms, self.trend = priors.Priors(board), terms.Terms(board), trend.Trend(board)
+        self.neighbours, self.network = neighbours.Neighbours(board), network.Network(board, self.random)
+        self.trees, self.verdict = trees.Trees(board), Verdict(board)
+        self.miner = Miner(self.trees)
+        self.selection = Selection(board)
+        self.evolution = Evolution(self.selection, options.seed)
+        self.explainer = Explainer(self.terms, self.trees, self.trend, self.verdict)
+        self.budget = Budget()
+        self.has_rare_keys = False
+        # The schedule, in rows pushed into the window.
+        self.planned = self.reviewed = self.next_selection = 0
+        self.next_generation, self.next_review = _PAIRING_ROWS + 1, REVIEW_ROWS
+        self.trees_due = 0.0
 
     def make_binning(self) -> Binning:
         return Binning(60, every_number=True, fine_tails=t("tails", 0.5))
 
     def open_class(self, label: int) -> None:
+        self.verdict.projection = draw_projection(self.random, max(self.classes, label + 1))
         super().open_class(label)
-        self.verdict.projection = draw_projection(self.random, self.classes)
+
+    def forget_class(self, label: int) -> None:
+        super().forget_class(label)
+        for part in self.priors, self.terms.keys.table, self.trend, self.network, self.trees:
+            part.forget_class(label)
 
     def rebuild(self) -> None:
+        while self.window.length * self.class_room > _MOST_SCORES:
+            self.window.length //= 2
+            self.window.widen(self.book.width)
         self.board.reshape(self.class_room)
-        self.terms.reshape(self.class_room)
-        self.trees.reshape()
-        self.trend.reshape()
-        self.priors.reshape()
-        self.miner.reshape(40)
-        self.verdict.reshape()
+        if len(self.board.scales.centre) != self.book.width:
+            self.board.scales.measure(self.window)
+        for part in self.priors, self.terms, self.trend, self.trees, self.verdict:
+            part.reshape()
         self._select()
 
     def on_recoded(self) -> None:
-        self.trees.translate(self.window.former_code)
-        self.board.measure_columns()
+        trees.translate(self.trees, self.window.former_code)
+        self.board.scales.measure(self.window)
 
     def on_drift(self, fresh_rows: int) -> None:
-        if t("cut", 1):
-            self.board.fresh_since = max(self.board.fresh_since, self.window.pushed - max(fresh_rows, 32))
-            self.tree_credit += t("burst", 4)
-            self.rest_left = min(self.rest_left, 1)
-            self.next_selection = min(self.next_selection, self.window.pushed + 128)
-
-    def _members(self, subsets):
-        members = np.full((len(subsets), 8), -1, np.int32)
-        for row, subset in zip(members, subsets):
-            row[: len(subset)] = subset
-        return members
-
-    def _measure(self, subsets, targets):
-        fitness = np.zeros(len(subsets))
-        measure(self.board, self._members(subsets), targets, np.zeros((1 << len(targets).bit_length(), 4), np.float32), fitness)
-        return fitness
-
-    def _select(self):
-        book, window, board = self.book, self.window, self.board
-        self.next_selection = window.pushed + min(max(window.pushed - board.fresh_since, 16), 4096)
-        columns = np.flatnonzero(~self.encoder.text.is_text & ~self.encoder.has_arrays)
-        places = window.places(min(int(t("selrows", 4096)), window.pushed - board.fresh_since))
-        sample = window.values[places[-256:, None], columns]
-        whole = ~((sample != np.round(sample)) & (sample == sample)).any(axis=0)
-        self.exact = np.zeros(book.width, bool); self.exact[columns] = whole
-        self.few = book.bins <= 8
-        singles = [[c, 0] for c in columns.tolist() if self.exact[c]] + [[c, int(t("g1", 16))] for c in columns.tolist() if not self.few[c]]
-        self.relevance = np.zeros(book.width)
-        board.is_code = np.zeros(book.width, bool)
-        if len(places) > 8:
-            targets = self.verdict.projection[window.label[places]]
-            targets = targets - targets.mean(axis=0)
-            z = self._measure(singles, targets)
-            np.maximum.at(self.relevance, [s[0] for s in singles], z)
-            ex = np.zeros(book.width); bi = np.zeros(book.width)
-            for (c, g), v in zip(singles, z):
-                (bi if g else ex)[c] = v
-            board.is_code = (book.bins >= 30) & (ex > np.maximum(bi * t("codez", 1.1), 2))
-            if len(columns) > 48:
-                singles = [s for s, v in zip(singles, z) if v > t("zmin", 2.5)]
-        order = columns[np.argsort(-self.relevance[columns], kind="stable")]
-        if len(order) > 48:
-            order = order[: int(np.clip((self.relevance > 2.5).sum(), 4, 48))]
-        board.active = np.sort(order).astype(np.int32)
-        self.singles = singles
-        n = int(t("subsets", 16))
-        if window.pushed <= 256:
-            pairs = sorted(itertools.combinations(range(min(len(order), 12)), 2), key=sum)[:n]
-            self.subsets = [sum(sorted([self._gene(int(order[i]), 2) for i in p]), []) for p in pairs]
-        self._install()
-        self.network.reshape()
-        gain = self.miner.gain[board.active]
-        w = self.relevance[board.active] + 1
-        w = (w / w.mean()) ** t("kw", 0.5) if len(w) else w
-        self.neighbours.rebuild(board.active if t("knn", 1) else board.active[:0], w if t("knn", 1) else w[:0])
-
-    def _gene(self, column, size):
-        if self.few[column] or self.board.is_code[column]:
-            return [column, 0]
-        if self.exact[column] and self.window.pushed > 256 and self.random.random() < 0.5:
-            return [column, 0]
-        return [column, int(t("g2", 6)) if self.window.pushed <= 256 else int(self.random.choice([3, 6, 12]))]
-
-    def _install(self):
-        groups = self.singles + self.subsets
-        seeds = np.array([int.from_bytes(hashlib.blake2b(repr(g).encode(), digest_size=8).digest(), "little", signed=True) for g in groups], np.int64)
-        self.terms.install(self._members(groups), seeds, min(int(t("replay", 4096)) * (8 if self.board.is_code.any() else 1), self.window.pushed - self.board.fresh_since))
-
-    def _generation(self):
-        active, r = self.board.active, self.random
-        if len(active) < 2:
-            return
-        weight = self.terms.mixer.weight
-        g, s = len(self.singles) + len(self.subsets), len(self.singles)
-        E, R = terms.STEADY_EXTRA, terms.RECENT_EXTRA
-        use = np.abs(weight[E + s : E + g]) + np.abs(weight[E + g + R + s : E + 2 * g + R])
-        p = self.relevance[active] + 1; p = p / p.sum()
-        kids = []
-        for _ in range(int(t("kids", 12))):
-            genes = {}
-            if self.subsets and r.random() < 0.7:
-                for k in r.choice(len(use), 2, p=(use + 1e-3) / (use + 1e-3).sum()):
-                    a = self.subsets[k]
-                    genes.update((c, q) for c, q in zip(a[::2], a[1::2]) if r.random() < 0.6)
-            while len(genes) < 2 or r.random() < 0.3:
-                genes.update([self._gene(int(r.choice(active, p=p)), 2)])
-            kid = sum(sorted([list(x) for x in list(genes.items())[-4:]]), [])
-            if kid not in self.subsets:
-                kids.append(kid)
-        if not kids:
-            return
-        places = self.window.places(min(int(t("garows", 2048)) * (4 if self.board.is_code.any() else 1), self.window.pushed - self.board.fresh_since))
-        z = self._measure(kids, self.verdict.residual[places])
-        if z.max() > t("zga", 2.0):
-            if len(self.subsets) >= t("most", 24):
-                del self.subsets[int(use[:-2].argmin())]
-            self.subsets.append(kids[int(z.argmax())])
-            self._install()
+        if self.parameters["drift"]:
+            pushed = self.window.pushed
+            self.board.fresh_since = max(self.board.fresh_since, pushed - max(fresh_rows, _SHORTEST_CONCEPT))
+            self.trees_due += t("burst", 4) * (t("rburst", 0.25) if self.budget.trees_rest else 1)
+            self.next_selection = min(self.next_selection, pushed + 128)
+            self.next_review = min(self.next_review, pushed + 64)
+            self.verdict.mistakes[:], self.reviewed = 0, self.encoder.learned
 
     def score_and_learn(self, work: Work) -> None:
         priors.vote(self.priors)
-        neighbours.vote(self.neighbours)
-        if t("net", 1):
+        if self.parameters["neighbours"]:
+            neighbours.vote(self.neighbours)
+        if self.parameters["network"]:
             network.vote(self.network, 0)
-        trees.vote(self.trees)
-        if t("trend", 1):
+        if self.parameters["trend"]:
             trend.vote(self.trend)
+        trees.vote(self.trees)
         terms.vote(self.terms, work)
         decide(self.verdict, work)
 
     def explain(self, work: Work, row: int, best: int, second: int) -> None:
-        pass
+        explain_row(self.explainer, work, row, best, second, self.encoder.columns.key)
 
     def plan(self) -> None:
-        window, board = self.window, self.board
-        rows, self.planned = window.pushed - self.planned, window.pushed
-        self.terms.table.fit(self.class_room)
-        if window.pushed >= self.next_selection:
+        pushed = self.window.pushed
+        rows, self.planned = pushed - self.planned, pushed
+        self.terms.make_room()
+        if pushed >= self.next_selection:
             self._select()
-        if not len(board.active):
+        elif pushed >= self.next_generation:
+            self._evolve()
+        if pushed >= self.next_review:
+            self._review()
+        if self.parameters["rehearsal"] and rows:
+            self._rehearse(rows)
+        pace = t("rpace", 0.25) if self.budget.trees_rest else 1
+        self.trees_due += rows * pace / (t("i0", 16) + self.board.fresh * t("i1", 0.01))
+        while self.trees_due >= 1:
+            self.trees_due -= 1
+            self._mine()
+
+    def plan_fully(self) -> None:
+        self._select()
+        self._evolve()
+        self._rehearse(self.board.fresh)
+        for _ in range(trees.TREE_COUNT + 1):
+            self._mine()
+
+    def selected_columns(self) -> Longs:
+        return np.union1d(self.board.active, np.flatnonzero(self._holds_tokens()))
+
+    def patterns(self) -> list[PatternReport]:
+        return strongest_patterns(self.encoder, self.window, branch_patterns(self.trees))
+
+    def stats(self) -> ModelStats:
+        search = self.evolution.search
+        return dataclasses.replace(
+            super().stats(),
+            patterns=count_leaves(self.trees),
+            generations=search.generations,
+            best_fitness=search.history[-1] if search.history else 0.0,
+        )
+
+    def report(self) -> ModelReport:
+        report, name = super().report(), self.encoder.columns.name
+        codes = {name(column): "code" for column in np.flatnonzero(self.board.scales.is_code)}
+        subsets = {tuple(sorted(name(gene // GRAINS) for gene in genes)) for genes in self.evolution.chosen}
+        return dataclasses.replace(
+            report,
+            columns=report.columns | codes,
+            fitness=list(self.evolution.search.history),
+            details={"subsets": [list(subset) for subset in sorted(subsets)]},
+        )
+
+    def _holds_tokens(self) -> Bools:
+        return self.encoder.text.is_text | self.encoder.has_arrays
+
+    def _select(self) -> None:
+        board, selection, pushed = self.board, self.selection, self.window.pushed
+        self.next_selection = pushed + min(max(board.fresh * t("selx", 1), 16), t("selgap", 4096)).__int__()
+        has_tokens = self._holds_tokens()
+        selection.review(~has_tokens & (self.encoder.columns.key != 0), self.verdict.projection)
+        if has_tokens.any():
+            self.terms.keys.keep_tokens()
+        self.has_rare_keys = bool(has_tokens.any() or board.scales.is_code.any())
+        if pushed <= _PAIRING_ROWS and self.parameters["pairs"]:
+            self.evolution.pair_up(selection.ranked(selection.relevance))
+        self.evolution.reread()
+        self._install()
+        self._focus()
+
+    def _install(self) -> None:
+        subsets = self.selection.singles + self.evolution.chosen if self.parameters["counts"] else []
+        self.terms.install(subsets, min(int(t("replay", 4096)) * (8 if self.has_rare_keys else 1), self.board.fresh))
+
+    def _focus(self) -> None:
+        """Point the costly parts at the columns that stand highest."""
+        standing = self.evolution.standing()
+        self.board.active = self.selection.ranked(standing)
+        self.board.votes[:] = 0
+        self.network.reshape()
+        weights = (standing[self.board.active] + 1) ** t("kw", 0.5)
+        self.neighbours.rebuild(weights, near_only=self.budget.neighbours_rest_for > 0)
+
+    def _evolve(self) -> None:
+        board, pushed = self.board, self.window.pushed
+        self.next_generation = pushed + int(t("gen", 512) + board.fresh * t("genx", 0))
+        if len(board.active) < 2 or not (self.parameters["ga"] and self.parameters["counts"]):
             return
-        if window.pushed >= self.next_generation and window.pushed > 256 and t("ga", 1):
-            self.next_generation = window.pushed + t("gen", 512)
-            self._generation()
-        if t("net", 1) and t("replays", 2):
+        places = self.window.places(min(int(t("garows", 2048)) * (4 if self.has_rare_keys else 1), board.fresh))
+        usefulness = self.terms.usefulness()[len(self.selection.singles) :]
+        if self.evolution.breed(self.verdict.residual[places], usefulness):
+            self._install()
+            if not np.isin(np.array(self.evolution.chosen[-1]) // GRAINS, board.active).all():
+                self._focus()
+
+    def _review(self) -> None:
+        rows, self.reviewed = self.encoder.learned - self.reviewed, self.encoder.learned
+        self.next_review = self.window.pushed + REVIEW_ROWS
+        rested = self.budget.neighbours_rest_for > 0
+        self.budget.review(self.verdict.mistakes, rows)
+        self.verdict.mistakes[:] = 0
+        if rested != (self.budget.neighbours_rest_for > 0):
+            self._focus()
+
+    def _rehearse(self, rows: int) -> None:
+        if self.has_rare_keys and t("krep", 1):
+            keys.rehearse(self.terms.keys, int(rows * t("krep", 1)))
+        if self.parameters["network"] and len(self.board.active) and not self.budget.network_rests:
             network.vote(self.network, int(rows * t("replays", 2)))
-        fresh = min(window.size, window.pushed - board.fresh_since)
-        self.tree_credit += rows / (t("i0", 16) + fresh * t("i1", 0.01)) * t("tree", 1) * (0.25 if self.trees_rest else 1)
-        if window.pushed >= self.next_review:
-            self.next_review = window.pushed + 512
-            final, of_trees, *of_far = self.verdict.mistakes
-            of_far = min(of_far)
-            self.verdict.mistakes *= 0.75
-            self.trees_rest = bool(fresh >= 2048 and of_trees > t("rest", 1.5) * final + 10)
-            if self.rest_left:
-                self.rest_left -= 1
-                self.verdict.mistakes[2:] = self.verdict.mistakes[0]
-            elif of_far > t("restk", 1.3) * final + 60:
-                self.rest_left = 16
-            self.neighbours.far_blocks = self.neighbours.near_blocks if self.rest_left else 1024
-        while self.tree_credit >= 1 and self.classes > 1:
-            self.tree_credit -= 1
-            count = min(max(int(len(board.active) * t("cols", 0.8) + 0.5), min(3, len(board.active))), 40)
-            for _ in range(min(2, self.trees.grown - self.trees.retired + 1 - (len(self.trees.column) // (4 if self.trees_rest else 1)))):
-                trees.retire_oldest(self.trees)
-            self.miner.mine(self.random.permutation(board.active)[:count], max(2048, fresh // t("part", 4)) // (2 if self.trees_rest else 1), self.random)
+
+    def _mine(self) -> None:
+        if self.parameters["trees"] and self.classes > 1 and len(self.board.active) and self.board.fresh:
+            self.miner.renew_oldest(self.random, self.budget.trees_rest)

@@ -2,92 +2,114 @@
 
 import numpy as np
 
-from streamnb.core.cells import is_missing
 from streamnb.core.hashing import mix
 from streamnb.core.intrinsics import double_to_bits
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.lanes import LANES, WIDE_BYTES, load, load_wide, log, maximum, minimum, splat, store, total, where_less
+from streamnb.core.lanes import (
+    LANES,
+    WIDE_BYTES,
+    load,
+    load_wide,
+    log,
+    maximum,
+    minimum,
+    single,
+    smallest,
+    splat,
+    store,
+    unsigned,
+    where_less,
+)
 from streamnb.core.state import Bytes, Floats, Ints, Shorts, Shorts2, Singles, State
-from streamnb.models.blend.board import BOX, FAR_SOFT, NEAR_SOFT, Board, is_binned, position
+from streamnb.models.blend.board import ENCLOSED, FAR_SOFT, NEAR_SOFT, Board, t
+from streamnb.models.blend.scales import is_quantity, position
 from streamnb.models.window import place_of
 
 # Rows lie side by side in blocks. Each lane keeps its own nearest row, so the search has no branches.
 _BLOCK = WIDE_BYTES // 2
-_UNREACHED = 30_000
+_NEAR_BLOCKS = 8
 _MOST_CELLS = 1 << 18
+# Scales are chosen so that no distance reaches this.
+_UNREACHED = 30_000
+_MISMATCH = 1.5  # how far apart two categories are, in spreads
+_CATEGORIES = 251
+_ENCLOSING_COLUMNS = 8
 
 
 class Neighbours(State):
     board: Board
+    # Per dimension.
     columns: Ints
     scale: Floats
-    mismatch: Shorts
-    reach: Shorts
-    points: Shorts2  # [block, (1 + dimension) * _BLOCK + lane]; the first entry is far for an empty lane
-    label: Shorts
-    stored: int
-    own_least: int
-    ratio: float
-    low: Ints
-    high: Ints
-    near_blocks: int
-    far_blocks: int
+    mismatch: Shorts  # zero for a quantity
+    reach: Shorts  # the most that it adds to a distance
+    softening: float
 
+    # A ring of rows. A block's first entries are zero, or `_UNREACHED` for a lane that is still empty.
+    points: Shorts2  # [block, (1 + dimension) * _BLOCK + lane]
+    label: Shorts
+    stands_for: Singles
+    stored: int
+
+    # Of the row at hand.
     query: Shorts
-    best: Shorts
-    best_block: Shorts
+    distance: Shorts  # per lane
+    block: Shorts
+    low: Ints  # per class
+    high: Ints
     t: Floats
 
-    scratch = ("query", "best", "best_block")
+    scratch = ("query", "distance", "block", "low", "high")
 
-    def __init__(self, board: Board, t) -> None:
+    def __init__(self, board: Board) -> None:
         self.board = board
-        self.t = np.array([t("neps", 0.01), t("nprior", 0.5), t("nage", 0), t("ncat", 1.5), t("nsharp", 10), t("brad", 100)], float)
-        self.low, self.high = np.zeros(1024, np.int32), np.zeros(1024, np.int32)
-        self.near_blocks = int(t("near", 8))
-        self.far_blocks = int(t("far", 1024))
-        self.best, self.best_block = np.zeros(_BLOCK, np.int16), np.zeros(_BLOCK, np.int16)
+        self.t = np.array([t("nprior", 0.5), t("nsharp", 10), t("nage", 20), t("bdims", 8)], float)
+        self.distance, self.block = np.zeros(_BLOCK, np.int16), np.zeros(_BLOCK, np.int16)
 
-    def rebuild(self, columns: Ints, weights: Floats) -> None:
-        self.columns = columns
-        # Distances stay within a 16-bit lane.
-        self.scale = np.minimum(weights / max(weights.sum(), 1e-9) * 4500, 1500)
-        self.mismatch = np.minimum(self.scale * self.t[3], 120).astype(np.int16)
-        binned = (self.board.book.bins[columns] > 0) & ~self.board.is_code[columns]
-        if not binned.all():
-            self.scale *= min(1, 120 / (self.scale[~binned].max() * self.t[3] + 1e-9))
-        self.mismatch = (self.scale * self.t[3]).astype(np.int16)
-        self.reach = np.where(binned, self.scale * 5, self.mismatch).astype(np.int16)
-        self.mismatch[binned] = 0
-        rows = min(self.board.window.capacity, _MOST_CELLS // max(len(columns), 1))
-        self.points = np.zeros((max(rows // _BLOCK, 1), (1 + len(columns)) * _BLOCK), np.int16)
+    def rebuild(self, weights: Floats, near_only: bool) -> None:
+        """Store the window's rows afresh, with a weight for each of the active columns."""
+        board, scales = self.board, self.board.scales
+        self.columns = columns = board.active
+        ordered = (scales.book.bins[columns] > 0) & ~scales.is_code[columns]
+        scale = np.minimum(weights / max(weights.sum(), 1e-9) * 4500, 1500)
+        # A category's coordinate is a multiple of its mismatch, and must fit in 16 bits.
+        self.scale = scale * min(1, _UNREACHED / _CATEGORIES / (scale[~ordered].max(initial=1) * _MISMATCH))
+        self.mismatch = np.where(ordered, 0, np.maximum(self.scale * _MISMATCH, 1)).astype(np.int16)
+        self.reach = np.where(ordered, self.scale * 5, self.mismatch).astype(np.int16)
+        self.softening = t("neps", 0.01) * self.scale.sum() + 1
+        rows = min(board.window.capacity, _MOST_CELLS // max(len(columns), 1))
+        blocks = max(min(rows // _BLOCK, _NEAR_BLOCKS) if near_only else rows // _BLOCK, 1)
+        self.points = np.zeros((blocks, (1 + len(columns)) * _BLOCK), np.int16)
         self.points[:, :_BLOCK] = _UNREACHED
-        self.label = np.zeros(len(self.points) * _BLOCK, np.int16)
+        self.label, self.stands_for = np.zeros(blocks * _BLOCK, np.int16), np.zeros(blocks * _BLOCK, np.float32)
         self.query = np.zeros(len(columns), np.int16)
+        self.low, self.high = np.zeros(board.stride, np.int32), np.zeros(board.stride, np.int32)
         self.stored = 0
         _store_window(self)
 
 
 @inner
 def _locate(near: Neighbours, values: Floats, codes: Bytes) -> None:
+    scales = near.board.scales
     for index in range(len(near.columns)):
-        column = near.columns[index]
-        value, code = values[np.uint64(column)], codes[np.uint64(column)]
-        if is_binned(near.board, column, value):
-            near.query[index] = position(near.board, column, value, code) * near.scale[index]
-        elif near.mismatch[index] == 0:
-            near.query[index] = -3 * near.scale[index]
+        column = unsigned(near.columns[index])
+        value, code = values[column], codes[column]
+        if near.mismatch[index]:
+            if scales.is_code[column] or code == 0:
+                code = (mix(double_to_bits(value), 0) & 0xFFFFFFFF) * _CATEGORIES >> 32
+            near.query[index] = code * near.mismatch[index]
         else:
-            near.query[index] = (mix(double_to_bits(value), 0) & 0xFFFFFFFF) * 251 // 2**32 * near.mismatch[index] if near.board.is_code[column] or code == 0 else code * near.mismatch[index]
+            spreads = position(scales, column, value, code) if is_quantity(scales, column, value) else -3.0
+            near.query[index] = spreads * near.scale[index]
 
 
 @inner
-def _store(near: Neighbours, label: int) -> None:
-    at = np.uint64(near.stored % len(near.label))
-    block, lane = near.points[at // np.uint64(_BLOCK)], at % np.uint64(_BLOCK)
-    block[lane], near.label[at] = 0, label
+def _store(near: Neighbours, label: int, stands_for: float) -> None:
+    at = unsigned(near.stored) % unsigned(len(near.label))
+    block, lane = near.points[at // unsigned(_BLOCK)], at % unsigned(_BLOCK)
+    block[lane], near.label[at], near.stands_for[at] = 0, label, stands_for
     for index in range(len(near.query)):
-        block[np.uint64((1 + index) * _BLOCK) + lane] = near.query[index]
+        block[unsigned((1 + index) * _BLOCK) + lane] = near.query[index]
     near.stored += 1
 
 
@@ -95,16 +117,16 @@ def _store(near: Neighbours, label: int) -> None:
 def _store_window(near: Neighbours) -> None:
     window = near.board.window
     for age in range(min(window.size, len(near.label)) - 1, -1, -1):
-        place = place_of(window, age)
+        place = unsigned(place_of(window, age))
         _locate(near, window.values[place], window.codes[place])
-        _store(near, window.label[place])
+        _store(near, window.label[place], near.board.stands_for[place])
 
 
 @inner
 def _search(near: Neighbours, first: int, end: int) -> None:
     """Improve each lane's nearest row from the blocks of these ages."""
     points, query, reach, blocks = near.points, near.query, near.reach, len(near.points)
-    best, best_block = load_wide(near.best, 0), load_wide(near.best_block, 0)
+    best, best_block = load_wide(near.distance, 0), load_wide(near.block, 0)
     block = ((near.stored - 1) // _BLOCK - first) % blocks
     for _ in range(first, end):
         start = block * points.shape[1]
@@ -117,66 +139,72 @@ def _search(near: Neighbours, first: int, end: int) -> None:
         best_block = where_less(distance, best, block, best_block)
         best = minimum(distance, best)
         block = block - 1 if block else blocks - 1
-    store(near.best, 0, best)
-    store(near.best_block, 0, best_block)
+    store(near.distance, 0, best)
+    store(near.block, 0, best_block)
 
 
 @inner
 def _tally(near: Neighbours, row: int, start: int) -> None:
     """Two votes: each lane's row counts by a low and by a high power of its closeness."""
-    votes, stride, least = near.board.votes[row], near.board.stride, _UNREACHED
+    board, softening = near.board, single(near.softening)
+    votes, stride, least = board.votes[row], board.stride, single(smallest(load_wide(near.distance, 0)))
     for lane in range(0, 2 * stride, LANES):
         store(votes, start + lane, splat(0))
     for lane in range(_BLOCK):
-        least = min(least, near.best[lane])
-    softening = np.float32(near.t[0] * near.scale[0] * len(near.scale) + 1)
-    near.ratio = (least + softening) / (near.own_least + softening)
-    near.own_least = least
-    for lane in range(_BLOCK):
-        if near.best[lane] < _UNREACHED:
-            closeness = (np.float32(least) + softening) / (np.float32(near.best[lane]) + softening)
-            soft = closeness * closeness
-            sharp = soft * soft
-            at = np.uint64(start + near.label[np.uint64(near.best_block[lane] * _BLOCK + lane)])
-            votes[at] += soft
-            votes[at + np.uint64(stride)] += sharp * sharp * sharp
+        if near.distance[lane] < _UNREACHED:
+            closeness = (least + softening) / (single(near.distance[lane]) + softening)
+            stored, soft = unsigned(near.block[lane] * _BLOCK + lane), closeness * closeness
+            at, weight = unsigned(start + near.label[stored]), near.stands_for[stored]
+            votes[at] += soft * weight
+            votes[at + unsigned(stride)] += soft**6 * weight
     for lane in range(0, stride, LANES):
-        per_prior = near.board.impurity[row] / (load(near.board.shares[row], lane) * near.t[1])
+        per_prior = board.impurity[row] / (load(board.shares[row], lane) * near.t[0])
         store(votes, start + lane, log(load(votes, start + lane) * per_prior + 1))
-        store(votes, start + stride + lane, log(load(votes, start + stride + lane) * per_prior * near.t[4] + 1))
+        store(votes, start + stride + lane, log(load(votes, start + stride + lane) * per_prior * near.t[1] + 1))
+
+
+@inner
+def _enclose(near: Neighbours, row: int) -> None:
+    """A vote for the classes whose neighbours lie on both sides of the row, which finds straight borders."""
+    votes, classes, start = near.board.votes[row], near.board.rows.classes, ENCLOSED * near.board.stride
+    for label in range(classes):
+        votes[start + label] = 0
+    for index in range(min(len(near.query), int(near.t[3]))):
+        for label in range(classes):
+            near.low[label], near.high[label] = _UNREACHED, -_UNREACHED
+        for lane in range(_BLOCK):
+            if near.distance[lane] < _UNREACHED:
+                block = unsigned(near.block[lane])
+                label = unsigned(near.label[unsigned(near.block[lane] * _BLOCK + lane)])
+                gap = near.points[block, (1 + index) * _BLOCK + lane] - near.query[index]
+                near.low[label], near.high[label] = min(near.low[label], gap), max(near.high[label], gap)
+        for label in range(classes):
+            votes[start + label] += max(0, near.low[label], -near.high[label])
+    steepness = near.t[2] / (smallest(load_wide(near.distance, 0)) + 2)
+    for label in range(classes):
+        votes[start + label] = 4 / (1 + steepness * votes[start + label])
 
 
 @kernel
 def vote(near: Neighbours) -> None:
-    rows, stride = near.board.rows, near.board.stride
-    if len(near.columns) == 0:
-        return
-    for row in range(rows.count):
+    board, rows, stride = near.board, near.board.rows, near.board.stride
+    for row in range(rows.count if len(near.columns) else 0):
         _locate(near, rows.values[row], rows.codes[row])
-        for lane in range(_BLOCK):
-            near.best[lane] = _UNREACHED
+        store(near.distance, 0, load_wide(near.distance, 0) * 0 + _UNREACHED)
         filled = min((near.stored + _BLOCK - 1) // _BLOCK, len(near.points))
-        searched = 0
-        near.own_least = 0
-        for far in range(2):
-            end = min(near.far_blocks if far else near.near_blocks, filled)
+        searched, goes_far = 0, len(near.points) > _NEAR_BLOCKS
+        for far in range(1 + goes_far):
+            end = filled if far else min(_NEAR_BLOCKS, filled)
             _search(near, searched, end)
             _tally(near, row, (FAR_SOFT if far else NEAR_SOFT) * stride)
             searched = end
-        if near.t[2]:
-            votes = near.board.votes[row]
+        votes = board.votes[row]
+        if goes_far:
+            _enclose(near, row)
+        else:
             for lane in range(0, stride, LANES):
-                store(votes, BOX * stride + lane, splat(0))
-            for index in range(len(near.query)):
-                for label in range(rows.classes):
-                    near.low[label], near.high[label] = 30000, -30000
-                for lane in range(_BLOCK):
-                    if near.best[lane] < min(_UNREACHED, near.t[5] * (near.own_least + 20)):
-                        label, gap = near.label[near.best_block[lane] * _BLOCK + lane], near.points[near.best_block[lane], (1 + index) * _BLOCK + lane] - near.query[index]
-                        near.low[label], near.high[label] = min(near.low[label], gap), max(near.high[label], gap)
-                for label in range(rows.classes):
-                    votes[BOX * stride + label] += max(0, near.low[label], -near.high[label])
-            for label in range(rows.classes):
-                votes[BOX * stride + label] = 4 / (1 + near.t[2] * votes[BOX * stride + label] / (near.own_least + 2))
-        if rows.label[row] >= 0:
-            _store(near, rows.label[row])
+                store(votes, ENCLOSED * stride + lane, splat(0))
+            for lane in range(0, 2 * stride, LANES):
+                store(votes, FAR_SOFT * stride + lane, load(votes, NEAR_SOFT * stride + lane))
+        if board.kept_for[row]:
+            _store(near, rows.label[row], board.kept_for[row])

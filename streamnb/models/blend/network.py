@@ -1,108 +1,124 @@
 """A small neural layer, for smooth boundaries that cut across columns."""
 
+import math
+
 import numpy as np
 
 from streamnb.core.hashing import mix
 from streamnb.core.intrinsics import double_to_bits
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.lanes import LANES, WIDE_BYTES, load, load_wide, maximum, minimum, padded, splat, store, total, where_less
+from streamnb.core.lanes import (
+    LANES,
+    WIDE_BYTES,
+    load,
+    load_wide,
+    maximum,
+    minimum,
+    single,
+    store,
+    total,
+    unsigned,
+    where_less,
+)
 from streamnb.core.state import Bytes, Floats, Ints, Singles, Singles2, State
-from streamnb.models.blend.board import NETWORK, Board, is_binned, position, softmax_residual
+from streamnb.models.blend.board import NETWORK, Board, draw_fresh_age, softmax_residual
+from streamnb.models.blend.scales import is_quantity, position
 from streamnb.models.window import place_of
 
 _WIDE = WIDE_BYTES // 4
+_UNITS = 64
 _EMBEDDINGS = 2048
+_INCOMING_RATE, _OUTGOING_RATE, _REHEARSAL_PACE = 0.02, 0.01, 0.5
 
 
 class Network(State):
     board: Board
-    # [input, unit]. Inputs are hashed: a number's column, or a category's column and value.
+    # [input, unit]. Inputs are hashed: a quantity's column, or a category's column and value.
     incoming: Singles2
     outgoing: Singles2  # [class, unit]
-    steps: int
+    rehearsed: int
 
-    input_row: Ints
+    input_start: Ints
     input_size: Singles
     hidden: Singles
     scores: Singles
-    t: Floats
 
-    scratch = ("input_row", "input_size", "hidden", "scores")
+    scratch = ("input_start", "input_size", "hidden", "scores")
 
-    def __init__(self, board: Board, random: np.random.Generator, t) -> None:
+    def __init__(self, board: Board, random: np.random.Generator) -> None:
         self.board = board
-        self.t = np.array([t("nr", 0.02), t("nr2", 0.01), t("nrr", 0.5), t("nlin", 16), t("ncs", 1.0)], float)
-        self.units = int(t("units", 64))
-        self.incoming = ((random.random((_EMBEDDINGS, self.units), np.float32) - 0.5) * t("ni", 1.0)).astype(np.float32)
-        self.outgoing = np.zeros((0, self.units), np.float32)
-        self.hidden = np.zeros(self.units, np.float32)
+        self.incoming = random.random((_EMBEDDINGS + 1, _UNITS), np.float32) - np.float32(0.5)
+        self.outgoing = np.zeros((0, _UNITS), np.float32)
+        self.hidden = np.zeros(_UNITS, np.float32)
 
     def reshape(self) -> None:
-        stride = self.board.stride
-        self.outgoing = np.concatenate([self.outgoing, np.zeros((stride - len(self.outgoing), self.units), np.float32)])
+        stride, inputs = self.board.stride, len(self.board.active) + 1
+        further = np.zeros((stride - len(self.outgoing), _UNITS), np.float32)
+        self.outgoing = np.concatenate([self.outgoing, further])
         self.scores = np.zeros(stride, np.float32)
-        self.input_row = np.zeros(len(self.board.active) + 1, np.int32)
-        self.input_size = np.ones(len(self.board.active) + 1, np.float32)
+        self.input_start, self.input_size = np.zeros(inputs, np.int32), np.zeros(inputs, np.float32)
+
+    def forget_class(self, label: int) -> None:
+        self.outgoing[label] = 0
 
 
 @inner
 def _forward(network: Network, values: Floats, codes: Bytes) -> None:
-    board, units, inputs = network.board, len(network.hidden), len(network.input_row)
-    scale = min(1.0, (8 / inputs) ** 0.5)
-    network.input_row[inputs - 1], network.input_size[inputs - 1] = 0, 1
+    board, inputs = network.board, len(network.input_start)
+    scale = min(1.0, math.sqrt(8 / inputs))
     for index in range(inputs - 1):
-        column = board.active[index]
-        value = values[np.uint64(column)]
-        if is_binned(board, column, value):
-            source, size = column, position(board, column, value, codes[np.uint64(column)])
+        column = unsigned(board.active[index])
+        if is_quantity(board.scales, column, values[column]):
+            source, size = board.active[index] + 0, position(board.scales, column, values[column], codes[column])
         else:
-            source, size = mix(double_to_bits(value), column), network.t[4]
-        network.input_row[index] = (1 + np.int64(np.uint64(source) % np.uint64(_EMBEDDINGS - 1))) * units
-        network.input_size[index] = size * scale
-    for unit in range(0, units, _WIDE):
-        summed = load_wide(network.incoming, unit)
+            source, size = mix(double_to_bits(values[column]), column), 1.0
+        network.input_start[index], network.input_size[index] = (source & _EMBEDDINGS - 1) * _UNITS, size * scale
+    network.input_start[inputs - 1], network.input_size[inputs - 1] = _EMBEDDINGS * _UNITS, 1
+    for unit in range(0, _UNITS, _WIDE):
+        summed = load_wide(network.incoming, _EMBEDDINGS * _UNITS + unit)
         for index in range(inputs - 1):
-            summed += load_wide(network.incoming, network.input_row[index] + unit) * network.input_size[index]
+            summed += load_wide(network.incoming, network.input_start[index] + unit) * network.input_size[index]
         store(network.hidden, unit, minimum(maximum(summed, 0), 6))
     for label in range(board.rows.classes):
-        summed = load_wide(network.outgoing, label * units) * load_wide(network.hidden, 0)
-        for unit in range(_WIDE, units, _WIDE):
-            summed += load_wide(network.outgoing, label * units + unit) * load_wide(network.hidden, unit)
+        summed = load_wide(network.outgoing, label * _UNITS) * load_wide(network.hidden, 0)
+        for unit in range(_WIDE, _UNITS, _WIDE):
+            summed += load_wide(network.outgoing, label * _UNITS + unit) * load_wide(network.hidden, unit)
         network.scores[label] = total(summed)
 
 
 @inner
-def _backward(network: Network, prior: Singles, label: int, pace: float) -> None:
-    board, units = network.board, len(network.hidden)
-    softmax_residual(board, prior, network.scores, 0, label)
-    for unit in range(0, units, _WIDE):
+def _backward(network: Network, pace: float) -> None:
+    board = network.board
+    for unit in range(0, _UNITS, _WIDE):
         hidden = load_wide(network.hidden, unit)
-        blame, step = hidden * 0, hidden * (network.t[1] * pace)
-        for other in range(board.rows.classes):
-            weights = load_wide(network.outgoing, other * units + unit)
-            blame += weights * board.residual[other]
-            store(network.outgoing, other * units + unit, weights + step * board.residual[other])
-        blame = where_less(0, hidden, blame * (network.t[0] * pace), 0)
-        for index in range(len(network.input_row)):
-            at = network.input_row[index] + unit
+        blame, step = hidden * 0, hidden * (single(_OUTGOING_RATE) * pace)
+        for label in range(board.rows.classes):
+            weights = load_wide(network.outgoing, label * _UNITS + unit)
+            blame += weights * board.residual[label]
+            store(network.outgoing, label * _UNITS + unit, weights + step * board.residual[label])
+        blame = where_less(0, hidden, blame * (single(_INCOMING_RATE) * pace), 0)
+        for index in range(len(network.input_start)):
+            at = network.input_start[index] + unit
             store(network.incoming, at, load_wide(network.incoming, at) + blame * network.input_size[index])
 
 
 @kernel
-def vote(network: Network, replays: int) -> None:
-    """Vote on the slice's rows and learn them; or, given `replays`, learn so many rows of the window again."""
+def vote(network: Network, rehearsals: int) -> None:
+    """Vote on the slice's rows and learn them; or, given `rehearsals`, learn so many window rows again."""
     board, rows, window = network.board, network.board.rows, network.board.window
-    fresh = min(window.size, window.pushed - board.fresh_since)
-    for row in range(replays or rows.count):
-        if replays:
-            network.steps += 1
-            place = place_of(window, (mix(network.steps, 0) & 0xFFFFFFFF) * fresh >> 32)
+    for row in range(rehearsals or rows.count):
+        if rehearsals:
+            network.rehearsed += 1
+            place = place_of(window, draw_fresh_age(board, network.rehearsed))
             values, codes, label = window.values[place], window.codes[place], window.label[place]
+            prior, pace = board.latest_prior, single(_REHEARSAL_PACE) * board.stands_for[place]
         else:
             values, codes, label = rows.values[row], rows.codes[row], rows.label[row]
+            prior, pace = board.votes[row], single(1)
         _forward(network, values, codes)
-        if not replays:
+        if not rehearsals:
             for lane in range(0, board.stride, LANES):
                 store(board.votes[row], NETWORK * board.stride + lane, load(network.scores, lane))
         if label >= 0:
-            _backward(network, board.latest_prior if replays else board.votes[row], label, network.t[2] if replays else 1.0)
+            surprise = softmax_residual(board, prior, network.scores, 0, label)
+            _backward(network, min(pace, single(1) / max(surprise, single(1e-3))))

@@ -2,21 +2,25 @@
 
 import numpy as np
 
-from streamnb.core.kernel import kernel
-from streamnb.core.lanes import LANES, load, log, store, total, where_less
+from streamnb.core.kernel import inner, kernel
+from streamnb.core.lanes import LANES, load, log, single, store, total, where_less
 from streamnb.core.state import Singles2, State
-from streamnb.models.blend.board import LAST_LABEL, PRIOR, RECENT_PRIOR, Board, indicator, widened
+from streamnb.models.blend.board import LAST_LABEL, PRIOR, RECENT_PRIOR, Board, indicator, pace_of, widened
 
+NOT_OPEN = -100.0  # the prior vote for a class that does not exist yet
 # In rows, when the classes are even.
 _MEMORIES = (2000.0, 60.0, 6.0)
 _LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
-_NOT_OPEN = -100.0
+# A full window takes so many rows of a dominant class for each other row, but at least one in `_THINNEST`.
+_DOMINANCE, _THINNEST = 16, 32
 
 
 class Priors(State):
     board: Board
     counts: Singles2  # [memory, class]
     last_label: int
+    kept: int  # rows that have entered the window
+    passed_over: int  # rows of the dominant class since the last that did
 
     def __init__(self, board: Board) -> None:
         self.board = board
@@ -26,32 +30,49 @@ class Priors(State):
     def reshape(self) -> None:
         self.counts = widened(self.counts, self.board.stride)
 
+    def forget_class(self, label: int) -> None:
+        self.counts[:, label] = 0
+
+
+@inner
+def _keep(priors: Priors, share: float) -> int:
+    """How many rows a row stands for in the window. Thinning a dominant class leaves room for rare ones."""
+    stands_for = 1
+    if share > 0.5 and priors.kept >= len(priors.board.stands_for):
+        priors.passed_over += 1
+        if priors.passed_over + 1 <= min(share / ((1 - share) * _DOMINANCE), _THINNEST):
+            return 0
+        stands_for, priors.passed_over = priors.passed_over, 0
+    priors.kept += 1
+    return stands_for
+
 
 @kernel
 def vote(priors: Priors) -> None:
     board, counts = priors.board, priors.counts
     rows, stride = board.rows, board.stride
-    share = np.float32(2 / max(rows.classes, 1))
+    pseudo_count = single(2 / max(rows.classes, 1))
     for row in range(rows.count):
-        votes, seen, squares = board.votes[row], np.float32(2), np.float32(0)
+        votes, label, seen, squares = board.votes[row], rows.label[row], single(2), single(0)
         for lane in range(0, stride, LANES):
             seen += total(load(counts, lane))
             squares += total(load(counts, lane) * load(counts, lane))
-        board.impurity[row] = impurity = max(1 - squares / (seen * seen), 1e-5)
-        pace = min(2 * impurity, 1.0)
+        board.impurity[row] = impurity = max(single(1) - squares / (seen * seen), single(1e-5))
+        pace = pace_of(impurity)
         for lane in range(0, stride, LANES):
-            prior = (load(counts, lane) + share) / seen
-            log_prior = where_less(load(_LANE_NUMBERS, 0) + lane, rows.classes, log(prior), _NOT_OPEN)
+            prior = (load(counts, lane) + pseudo_count) / seen
+            log_prior = where_less(load(_LANE_NUMBERS, 0) + lane, rows.classes, log(prior), NOT_OPEN)
             store(votes, PRIOR * stride + lane, log_prior)
             store(board.shares[row], lane, prior)
-            store(votes, LAST_LABEL * stride + lane, indicator(priors.last_label, lane) * (2 * pace))
+            store(votes, LAST_LABEL * stride + lane, indicator(priors.last_label, lane) * (pace + pace))
             for memory in range(1, len(_MEMORIES)):
-                lift = log(load(counts, memory * stride + lane) / prior + 0.75 / impurity)
+                lift = log(load(counts, memory * stride + lane) / prior + single(0.75) / impurity)
                 store(votes, (RECENT_PRIOR + memory - 1) * stride + lane, lift)
-            if rows.label[row] >= 0:
+            if label >= 0:
                 store(board.latest_prior, lane, log_prior)
                 for memory in range(len(_MEMORIES)):
-                    faded = load(counts, memory * stride + lane) * (1 - pace / _MEMORIES[memory])
-                    store(counts, memory * stride + lane, faded + indicator(rows.label[row], lane) + 1e-12)
-        if rows.label[row] >= 0:
-            priors.last_label, board.latest_impurity = rows.label[row], impurity
+                    faded = load(counts, memory * stride + lane) * (1 - pace * (1 / _MEMORIES[memory]))
+                    store(counts, memory * stride + lane, faded + (indicator(label, lane) + 1e-12))
+        board.kept_for[row] = _keep(priors, board.shares[row, label]) if label >= 0 else 0
+        if label >= 0:
+            priors.last_label, board.latest_impurity = label, impurity

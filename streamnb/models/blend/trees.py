@@ -3,21 +3,24 @@
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.lanes import LANES, load, splat, store, total
-from streamnb.core.state import Bytes, Bytes2, Floats, Ints, Ints2, Singles, Singles2, Singles3, State, Words2
-from streamnb.models.blend.board import TREES, TREES_LATELY, Board, softmax_residual, widened
+from streamnb.core.lanes import LANES, load, splat, store, unsigned
+from streamnb.core.state import Bytes, Bytes2, Ints, Ints2, Singles, Singles2, Singles3, State, Words, Words2
+from streamnb.models.blend.board import TREES, TREES_LATELY, Board, fresh_rows, softmax_residual, widened
+from streamnb.models.window import place_of
 
+TREE_COUNT = 96
 DEPTH = 6
 LEAVES = 1 << DEPTH
 # A split is a set of codes in one word, so codes this far apart share their side.
 SIDES = 64
+_LATELY_RATE = 0.004
 
 
 class Trees(State):
     """Node `n` has the children `2n` and `2n + 1`; the root is node 1."""
 
     board: Board
-    # The live trees are those numbered from `retired` up to `grown`; each lies at its number modulo the ring's length.
+    # The live trees are numbered from `retired` up to `grown`, and lie at their number modulo `TREE_COUNT`.
     retired: int
     grown: int
     column: Ints2  # [tree, node]
@@ -30,75 +33,67 @@ class Trees(State):
     score: Singles2
     surprise: Singles  # the size of its residual when last seen
 
-    reached: Ints
-    t: Floats
+    reached: Ints  # the latest row's leaf in each live tree, numbered across the ring
+
     scratch = ("reached",)
 
-    def __init__(self, board: Board, count: int, t) -> None:
-        self.board = board
-        self.t = np.array([t("tl", 0.004)], float)
-        self.column, self.right = np.zeros((count, LEAVES), np.int32), np.zeros((count, LEAVES), np.uint64)
-        self.weight, self.lately = (np.zeros((count, LEAVES, LANES), np.float32) for _ in range(2))
-        self.reached = np.zeros(count, np.int32)
+    def __init__(self, board: Board) -> None:
+        self.board, shape = board, (TREE_COUNT, LEAVES)
+        self.column, self.right = np.zeros(shape, np.int32), np.zeros(shape, np.uint64)
+        self.weight, self.lately = (np.zeros((*shape, LANES), np.float32) for _ in range(2))
+        self.reached = np.zeros(TREE_COUNT, np.int32)
 
     def reshape(self) -> None:
         stride, capacity = self.board.stride, self.board.window.capacity
         if len(self.score) != capacity:
             # The window's rows have moved, so the trees start again.
             self.retired = self.grown
-            self.leaf = np.zeros((len(self.column), capacity + 64), np.uint8)
+            # The padding keeps a row's leaves from competing for one set of the processor's cache.
+            self.leaf = np.zeros((TREE_COUNT, capacity + 64), np.uint8)
             self.score, self.surprise = np.zeros((capacity, stride), np.float32), np.ones(capacity, np.float32)
         self.weight, self.lately = widened(self.weight, stride), widened(self.lately, stride)
         self.score = widened(self.score, stride)
 
-    def translate(self, former_code: Bytes2) -> None:
-        """Keep the splits' meaning after the codes have changed."""
-        _translate(self, former_code)
+    def forget_class(self, label: int) -> None:
+        self.weight[..., label] = self.lately[..., label] = self.score[:, label] = 0
 
 
 @kernel
-def _translate(trees: Trees, former_code: Bytes2) -> None:
-    for tree in range(min(trees.grown, len(trees.column))):
+def translate(trees: Trees, former_code: Bytes2) -> None:
+    """Keep the splits' meaning after the codes have changed."""
+    for number in range(trees.retired, trees.grown):
+        tree = number % TREE_COUNT
         for node in range(1, LEAVES):
             former, old, new = former_code[trees.column[tree, node]], trees.right[tree, node], np.uint64(0)
-            for code in range(SIDES):
+            for code in range(SIDES if old else 0):
                 new |= (old >> np.uint64(former[code] % SIDES) & np.uint64(1)) << np.uint64(code)
             trees.right[tree, node] = new
 
 
 @inner
-def descend(column: Ints, right: Words2, codes: Bytes, node: int) -> int:
-    at = np.uint64(node)
-    side = right[at] >> np.uint64(codes[np.uint64(np.uint32(column[at]))] & 63) & np.uint64(1)
-    return np.int64(at + at + side)  # type: ignore[return-value]
+def descend(column: Ints, right: Words, codes: Bytes, node: int) -> int:
+    at = unsigned(node)
+    code = codes[unsigned(np.uint32(column[at]))]
+    return int(np.int64(at + at + (right[at] >> unsigned(code & SIDES - 1) & unsigned(1))))
 
 
 @inner
-def find_leaf(column: Ints, right: Words2, codes: Bytes) -> int:
+def find_leaf(column: Ints, right: Words, codes: Bytes) -> int:
     node = 1
     for _ in range(DEPTH):
         node = descend(column, right, codes, node)
     return node - LEAVES
 
 
-@inner
-def find_leaves(trees: Trees, codes: Bytes) -> None:
-    """Fill `reached` with the row's leaf in each live tree, numbered across the ring."""
-    tree = trees.retired % len(trees.reached)
-    for index in range(trees.grown - trees.retired):
-        at = np.uint64(tree)
-        trees.reached[index] = tree * LEAVES + find_leaf(trees.column[at], trees.right[at], codes)
-        tree = tree + 1 if tree + 1 < len(trees.reached) else 0
-
-
 @kernel
 def retire_oldest(trees: Trees) -> None:
-    board, tree = trees.board, trees.retired % len(trees.column)
+    board, tree = trees.board, trees.retired % TREE_COUNT
     weight, leaves, stride = trees.weight[tree], trees.leaf[tree], board.stride
     for lane in range(0, stride, LANES):
-        for place in range(min(board.window.pushed, len(trees.score))):
-            at = place * stride + lane
-            store(trees.score, at, load(trees.score, at) - load(weight, leaves[place] * stride + lane))
+        for age in range(fresh_rows(board)):
+            place = place_of(board.window, age)
+            at, leaf = place * stride + lane, leaves[unsigned(place)]
+            store(trees.score, at, load(trees.score, at) - load(weight, leaf * stride + lane))
     trees.retired += 1
 
 
@@ -107,26 +102,30 @@ def vote(trees: Trees) -> None:
     board, reached = trees.board, trees.reached
     rows, stride, place, count = board.rows, board.stride, board.window.head, trees.grown - trees.retired
     for row in range(rows.count):
-        votes, codes, label = board.votes[row], rows.codes[row], rows.label[row]
-        find_leaves(trees, codes)
+        votes, label, tree = board.votes[row], rows.label[row], trees.retired % TREE_COUNT
+        for index in range(count):
+            leaf = find_leaf(trees.column[unsigned(tree)], trees.right[unsigned(tree)], rows.codes[row])
+            reached[index], tree = tree * LEAVES + leaf, tree + 1 if tree + 1 < TREE_COUNT else 0
         for lane in range(0, stride, LANES):
             mined, lately = splat(0), splat(0)
-            for tree in range(count):
-                mined += load(trees.weight, reached[tree] * stride + lane)
-                lately += load(trees.lately, reached[tree] * stride + lane)
+            for index in range(count):
+                mined += load(trees.weight, reached[index] * stride + lane)
+                lately += load(trees.lately, reached[index] * stride + lane)
             store(votes, TREES * stride + lane, mined)
             store(votes, TREES_LATELY * stride + lane, mined + lately)
         if label < 0:
             continue
         softmax_residual(board, votes, votes, TREES_LATELY * stride, label)
         for lane in range(0, stride, LANES):
-            store(trees.score[place], lane, load(votes, TREES * stride + lane))
-            step = load(board.residual, lane) * trees.t[0]
-            for tree in range(count):
-                at = reached[tree] * stride + lane
+            step = load(board.residual, lane) * _LATELY_RATE
+            for index in range(count):
+                at = reached[index] * stride + lane
                 store(trees.lately, at, load(trees.lately, at) + step)
-        for tree in range(count):
-            trees.leaf[np.uint64(reached[tree] >> DEPTH), np.uint64(place)] = reached[tree] & (LEAVES - 1)
-        softmax_residual(board, votes, votes, TREES * stride, label)
-        trees.surprise[place] = board.residual[label]
-        place = place + 1 if place + 1 < len(trees.surprise) else 0
+        if board.kept_for[row]:
+            for lane in range(0, stride, LANES):
+                store(trees.score[place], lane, load(votes, TREES * stride + lane))
+            for index in range(count):
+                trees.leaf[unsigned(reached[index] >> DEPTH), unsigned(place)] = reached[index] & LEAVES - 1
+            surprise = softmax_residual(board, votes, votes, TREES * stride, label)
+            trees.surprise[place] = surprise * board.kept_for[row]
+            place = place + 1 if place + 1 < len(trees.surprise) else 0

@@ -1,0 +1,117 @@
+"""The genetic search for subsets of columns that explain what the prediction still gets wrong."""
+
+import itertools
+from collections.abc import Iterable
+
+import numpy as np
+
+from streamnb.core.saved import Saved
+from streamnb.core.state import Floats, Ints, Singles2
+from streamnb.models.blend.board import t
+from streamnb.models.blend.selection import Selection
+from streamnb.models.blend.subsets import EXACT, GRAINS, MEDIUM, MOST_MEMBERS, Subset, measure
+from streamnb.models.genetic import GeneticSearch
+
+_POPULATION, _NEWCOMERS = 14, 8
+_SCREENED_COLUMNS = 128
+
+
+class Evolution(Saved):
+    """Fitness is measured on residuals, so a subset that has been chosen leaves the field to others."""
+
+    def __init__(self, selection: Selection, seed: int) -> None:
+        self.selection = selection
+        self.search = GeneticSearch(_POPULATION, seed, MOST_MEMBERS)
+        self.chosen: list[Subset] = []
+        self.merits: list[float] = []  # the fitness with which each was chosen
+
+    def pair_up(self, columns: Ints) -> None:
+        """Start from the pairs of the most telling columns, as AODE would."""
+        pairs = sorted(itertools.combinations(range(min(len(columns), 12)), 2), key=sum)[: int(t("subsets", 16))]
+        genes = (columns * GRAINS + MEDIUM).tolist()
+        self.chosen = [self._subset([genes[first], genes[second]]) for first, second in pairs]
+        self.merits = [0.0] * len(pairs)
+
+    def reread(self) -> None:
+        """Follow what the selection now says of the columns."""
+        merits = {tuple(self._subset(old)): merit for old, merit in zip(self.chosen, self.merits, strict=True)}
+        self.chosen = [list(subset) for subset in merits if len(subset) > 1]
+        self.merits = [merits[tuple(subset)] for subset in self.chosen]
+
+    def standing(self) -> Floats:
+        """Per column: its relevance alone, or its share in a chosen subset's if that is more."""
+        standing = self.selection.relevance.copy()
+        for subset, merit in zip(self.chosen, self.merits, strict=True):
+            columns = np.array(subset) // GRAINS
+            standing[columns] = np.maximum(standing[columns], merit / len(subset) * t("stand", 1))
+        return standing
+
+    def breed(self, residuals: Singles2, usefulness: Floats) -> bool:
+        """One generation, on the latest rows' residuals. Returns whether a subset was chosen."""
+        search, selection = self.search, self.selection
+        search.widen(len(selection.usable) * GRAINS)
+        newcomers = np.zeros((_NEWCOMERS, search.masks.shape[1]), np.bool_)
+        for mask, subset in zip(newcomers, self._newcomers(residuals, usefulness), strict=False):
+            mask[subset] = True
+        search.inject(newcomers)
+        population = [self._subset(mask.nonzero()[0].tolist()) for mask in search.masks]
+        novel = [
+            index
+            for index, subset in enumerate(population)
+            if len(subset) > 1 and subset not in self.chosen and subset not in population[:index]
+        ]
+        fitness = np.zeros(_POPULATION)
+        fitness[novel] = measure(selection.board, [population[index] for index in novel], residuals)
+        search.advance(np.maximum(fitness, 0))
+        best = int(fitness.argmax())
+        if fitness[best] <= t("zga", 2.0):
+            return False
+        if len(self.chosen) >= t("most", 24):
+            # The two youngest have not had time to gain weight.
+            weakest = int(usefulness[:-2].argmin())
+            del self.chosen[weakest], self.merits[weakest]
+        self.chosen.append(population[best])
+        self.merits.append(float(fitness[best]))
+        return True
+
+    def _subset(self, genes: Iterable[int]) -> Subset:
+        """One sensible gene for each usable column among these."""
+        selection = self.selection
+        grains = dict(divmod(gene, GRAINS) for gene in genes)
+        return sorted(selection.gene(*pair) for pair in grains.items() if selection.usable[pair[0]])
+
+    def _newcomers(self, residuals: Singles2, usefulness: Floats) -> list[Subset]:
+        """Parts of the subsets in use, joined with columns that tell something alone."""
+        random, active = self.search.random, self.selection.board.active
+        columns = _spin(self.selection.relevance[active] + 1, random.random((_NEWCOMERS, MOST_MEMBERS)))
+        fresh = (active[columns] * GRAINS + random.integers(GRAINS, size=columns.shape)).tolist()
+        parents = _spin(usefulness + 1e-3, random.random((_NEWCOMERS, 2))).tolist() if self.chosen else []
+        newcomers = self._screen(residuals)
+        for index, lots in enumerate(random.random((_NEWCOMERS, 2 * MOST_MEMBERS + 2)).tolist()):
+            inherited = [gene for parent in parents[index] for gene in self.chosen[parent]] if parents else []
+            kept = [gene for gene, lot in zip(inherited, lots, strict=False) if lot < 0.6 and lots[-1] < 0.7]
+            further = max(2 - len(kept), 0) + (lots[-2] < 0.3) + (lots[-2] < 0.1)
+            newcomers.append(self._subset((kept + fresh[index][:further])[-MOST_MEMBERS:]))
+        return newcomers
+
+    def _screen(self, residuals: Singles2) -> list[Subset]:
+        """On wide data, the pair whose parity best follows the residual, though each may say nothing alone."""
+        selection, board = self.selection, self.selection.board
+        columns, rows = np.flatnonzero(selection.usable), len(residuals) // 64 * 64
+        if len(columns) == len(board.active) or not rows:
+            return []
+        columns = self.search.random.permutation(columns)[:_SCREENED_COLUMNS]
+        codes = board.window.codes[board.window.places(rows)].T[columns]
+        upper = codes > codes[:, :256].mean(axis=1, keepdims=True).astype(np.uint8)
+        bits = np.packbits(np.vstack([upper, residuals[-rows:, 0] > 0]), axis=1).copy().view(np.uint64)
+        parity = bits[:-1, None] ^ bits[None, :-1]
+        odd, both = (np.bitwise_count(words).sum(axis=2) for words in (parity, parity & bits[-1]))
+        lift = np.abs(both - odd * (np.bitwise_count(bits[-1]).sum() / rows))
+        pair = columns[list(divmod(int(lift.argmax()), len(columns)))]
+        return [self._subset((pair * GRAINS + MEDIUM).tolist())]
+
+
+def _spin(weights: Floats, lots: Floats) -> Ints:
+    """A roulette wheel."""
+    wheel = np.cumsum(weights)
+    return np.searchsorted(wheel, lots * wheel[-1]).astype(np.int32)

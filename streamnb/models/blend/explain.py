@@ -1,0 +1,161 @@
+"""Splitting a prediction's log-odds among the terms that made it."""
+
+import numpy as np
+
+from streamnb.core.kernel import inner, kernel
+from streamnb.core.lanes import LANES, store
+from streamnb.core.state import Longs, Singles, State
+from streamnb.models import evidence
+from streamnb.models.base import Work
+from streamnb.models.blend.board import (
+    FAR_SOFT,
+    KEYS,
+    LAST_LABEL,
+    MIXED,
+    MIXED_STEADY,
+    NETWORK,
+    PRIOR,
+    RECENT_PRIOR,
+    TREES,
+    TREES_LATELY,
+    TREND,
+)
+from streamnb.models.blend.keys import FAST, SLOW, WEIGHT
+from streamnb.models.blend.subsets import GRAINS, MOST_MEMBERS
+from streamnb.models.blend.terms import FIRST_KIND, FIRST_SUBSET, Terms, term
+from streamnb.models.blend.trees import LEAVES, Trees
+from streamnb.models.blend.trend import ROWS_PER_COLUMN, Trend
+from streamnb.models.blend.verdict import Verdict
+from streamnb.models.evidence import Evidence, claim
+from streamnb.models.tokens import LETTERS
+
+
+class Explainer(State):
+    """Reads the parts' work arrays, which still describe the last row that was scored."""
+
+    terms: Terms
+    trees: Trees
+    trend: Trend
+    verdict: Verdict
+    best: int
+    second: int
+    vector: Singles
+
+
+    def __init__(self, terms: Terms, trees: Trees, trend: Trend, verdict: Verdict) -> None:
+        self.terms, self.trees, self.trend, self.verdict = terms, trees, trend, verdict
+        self.vector = np.zeros(LANES, np.float32)
+
+
+@inner
+def _lead(explainer: Explainer, vectors: Singles, start: int) -> float:
+    """How far the vector at `start` puts the likeliest class ahead of the runner-up."""
+    return float(vectors[start + explainer.best] - vectors[start + explainer.second])
+
+
+@inner
+def _reach(explainer: Explainer, index: int) -> float:
+    """The weight with which an input of the first mixer reaches the prediction, by every way."""
+    terms, last = explainer.terms, explainer.verdict.mixer.weight
+    reach: float = last[MIXED] * terms.mixer.weight[index] + (last[index] if index < TREES else 0)
+    return reach + (last[MIXED_STEADY] * terms.steady_mixer.weight[index] if terms.late else 0)
+
+
+@inner
+def _count_lead(explainer: Explainer, index: int, memory: int) -> float:
+    lead = 0.0
+    for sign, label in (1, explainer.best), (-1, explainer.second):
+        store(explainer.vector, 0, term(explainer.terms, index, memory, label // LANES * LANES))
+        lead += sign * explainer.vector[label % LANES]
+    return lead
+
+
+@inner
+def _weight_lead(explainer: Explainer, index: int) -> float:
+    keys = explainer.terms.keys
+    cell = keys.table.rows[keys.place[index]]
+    return _reach(explainer, KEYS) * _lead(explainer, cell, LANES + WEIGHT * keys.board.stride)
+
+
+@inner
+def _name(found: Evidence, entry: int, key: int) -> None:
+    """Add a column to a term that was strong enough to enter."""
+    place = 0
+    while entry >= 0 and found.columns[entry, place] not in (0, key):
+        place += 1
+    if entry >= 0:
+        found.columns[entry, place] = key
+
+
+@inner
+def _cite_subsets(explainer: Explainer, found: Evidence, step: int, names: Longs) -> None:
+    subsets = explainer.terms.keys.subsets
+    for index in range(len(subsets.members)):
+        weight = _weight_lead(explainer, index)
+        for memory in range(SLOW, FAST + 1):
+            weight += _reach(explainer, FIRST_SUBSET + 2 * index + memory) * _count_lead(explainer, index, memory)
+        entry = claim(found, step, weight, evidence.VALUES)
+        for member in range(MOST_MEMBERS):
+            if subsets.members[index, member] < len(subsets.genes):
+                _name(found, entry, names[subsets.genes[subsets.members[index, member]] // GRAINS])
+
+
+@inner
+def _cite_tokens(explainer: Explainer, found: Evidence, step: int, names: Longs) -> None:
+    """A word is one term together with the runs of letters in it, which come just before it."""
+    terms, tokens = explainer.terms, explainer.terms.tokens
+    weight = 0.0
+    for index in range(tokens.count):
+        key, kind = len(terms.owner) + index, tokens.kind[index]
+        weight += _weight_lead(explainer, key) * terms.keys.token_size
+        weight += _reach(explainer, FIRST_KIND + kind) * _count_lead(explainer, key, SLOW) * terms.kind_size[kind]
+        if kind == LETTERS:
+            continue
+        entry = claim(found, step, weight, evidence.TOKEN)
+        if entry >= 0:
+            place = entry % evidence.TERMS
+            found.start[step, place], found.end[step, place] = tokens.start[index], tokens.end[index]
+        _name(found, entry, names[tokens.column[index]])
+        weight = 0.0
+
+
+@inner
+def _cite_leaves(explainer: Explainer, found: Evidence, step: int, names: Longs) -> None:
+    trees, last = explainer.trees, explainer.verdict.mixer.weight
+    for index in range(trees.grown - trees.retired):
+        tree, leaf = divmod(trees.reached[index], LEAVES)
+        weight = (last[TREES] + last[TREES_LATELY]) * _lead(explainer, trees.weight[tree, leaf], 0)
+        weight += last[TREES_LATELY] * _lead(explainer, trees.lately[tree, leaf], 0)
+        entry = claim(found, step, weight if trees.right[tree, 1] else 0.0, evidence.VALUES)
+        node = (LEAVES + leaf) // 2
+        while node:
+            if trees.right[tree, node]:
+                _name(found, entry, names[trees.column[tree, node]])
+            node //= 2
+
+
+@kernel
+def explain_row(explainer: Explainer, work: Work, row: int, best: int, second: int, names: Longs) -> None:
+    """Enter a row's evidence. `names` are the columns' keys."""
+    board, trend, found = explainer.terms.board, explainer.trend, work.evidence
+    votes, step, stride = board.votes[row], board.rows.step[row], board.stride
+    explainer.best, explainer.second = best, second
+    claim(found, step, (1 + _reach(explainer, PRIOR)) * _lead(explainer, votes, PRIOR * stride), evidence.PRIOR)
+    recent = similar = 0.0
+    for vote in range(FAR_SOFT, TREES):
+        weight = _reach(explainer, vote) * _lead(explainer, votes, vote * stride)
+        if RECENT_PRIOR <= vote <= LAST_LABEL:
+            recent += weight
+        else:
+            similar += weight
+    claim(found, step, recent, evidence.RECENT)
+    claim(found, step, similar, evidence.NEIGHBOURS)
+    network = explainer.verdict.mixer.weight[NETWORK] * _lead(explainer, votes, NETWORK * stride)
+    claim(found, step, network, evidence.TREND)
+    for index in range(1, trend.inputs):
+        weight = _lead(explainer, trend.weight[trend.input_row[index]], 0) * trend.input_size[index]
+        entry = claim(found, step, weight * _reach(explainer, TREND), evidence.TREND)
+        _name(found, entry, names[(trend.input_row[index] - 1) // ROWS_PER_COLUMN])
+    _cite_subsets(explainer, found, step, names)
+    _cite_tokens(explainer, found, step, names)
+    _cite_leaves(explainer, found, step, names)

@@ -1,0 +1,126 @@
+"""A row's keys, one per subset and one per token, and the linear model that has a weight for each."""
+
+import math
+
+import numpy as np
+
+from streamnb.core import limits
+from streamnb.core.kernel import inner, kernel
+from streamnb.core.lanes import LANES, load, single, splat, store, total, unsigned
+from streamnb.core.state import Bytes, Floats, Ints, Longs, Singles, State
+from streamnb.models.blend.board import Board, draw_fresh_age, softmax_residual, t
+from streamnb.models.blend.subsets import Subsets, hash_genes, subset_key
+from streamnb.models.key_table import KeyTable, find_key
+from streamnb.models.window import place_of
+
+# A key's single numbers, after the table's own, and its vectors.
+ROWS_COUNTED, OWNER, _SQUARES = 1, 2, 3
+SLOW, FAST, WEIGHT = range(3)
+
+_TOKENS_KEPT = 1 << 20
+
+
+class RowKeys(State):
+    board: Board
+    table: KeyTable
+    subsets: Subsets
+
+    # Of the row at hand: first its subsets, then its tokens.
+    count: int
+    key: Longs
+    place: Ints
+    token_size: float
+
+    # A ring of the latest rows' tokens, for rehearsal. It is empty until there is text.
+    tokens: Longs
+    tokens_kept: int
+    rows_kept: int
+    tokens_before: Longs  # per row, modulo its length: how many tokens had been kept before it
+    rehearsed: int
+    scores: Singles
+    t: Floats
+
+    scratch = ("key", "place", "scores")
+
+    def __init__(self, board: Board) -> None:
+        self.board, self.table, self.subsets = board, KeyTable(3), Subsets()
+        self.t = np.array([t("lr", .15), t("lr0", .5), t("lrt", 1.0), t("lrt0", 1), t("kp", .25), t("rp", 1)], float)
+
+    def reshape(self) -> None:
+        self.key = np.zeros(len(self.subsets.members) + limits.KEYS_PER_ROW, np.int64)
+        self.place = np.zeros(len(self.key), np.int32)
+        self.scores = np.zeros(self.board.stride, np.float32)
+
+    def keep_tokens(self) -> None:
+        if not len(self.tokens):
+            self.tokens = np.zeros(_TOKENS_KEPT, np.int64)
+            self.tokens_before = np.zeros(self.board.window.capacity + 1, np.int64)
+
+
+@inner
+def look_up(keys: RowKeys, values: Floats, codes: Bytes, tokens: int, scores: Singles, start: int) -> None:
+    """Find a row's keys, whose so many tokens are in place already, and put their summed weights at `start`."""
+    table, subsets, stride = keys.table, len(keys.subsets.members), keys.board.stride
+    hash_genes(keys.subsets, keys.board.scales, values, codes)
+    for index in range(subsets):
+        keys.key[index] = subset_key(keys.subsets, index)
+    keys.count, keys.token_size = subsets + tokens, tokens ** -keys.t[4] if tokens else 0.0
+    for index in range(keys.count):
+        keys.place[index] = find_key(table, keys.key[index])
+    for lane in range(0, stride, LANES):
+        of_subsets, of_tokens, first = splat(0), splat(0), LANES + WEIGHT * stride + lane
+        for index in range(subsets):
+            of_subsets += load(table.rows, keys.place[index] * table.rows.shape[1] + first)
+        for index in range(subsets, keys.count):
+            of_tokens += load(table.rows, keys.place[unsigned(index)] * table.rows.shape[1] + first)
+        store(scores, start + lane, of_subsets + of_tokens * keys.token_size)
+
+
+@inner
+def train_weights(keys: RowKeys, pace: float) -> None:
+    """One AdaGrad step along `board.residual`, for the keys that have a place."""
+    residual, stride, subsets = keys.board.residual, keys.board.stride, len(keys.subsets.members)
+    size = single(0)
+    for lane in range(0, stride, LANES):
+        size += total(load(residual, lane) * load(residual, lane))
+    size *= pace * pace
+    for index in range(keys.count):
+        if keys.place[index]:
+            cell = keys.table.rows[unsigned(keys.place[index])]
+            cell[_SQUARES] += size
+            rate, floor = (single(keys.t[0]), single(keys.t[1])) if index < subsets else (single(keys.t[2]), single(keys.t[3]))
+            step = rate * pace / math.sqrt(cell[_SQUARES] + floor)
+            for lane in range(0, stride, LANES):
+                at = LANES + WEIGHT * stride + lane
+                store(cell, at, load(cell, at) + load(residual, lane) * step)
+
+
+@inner
+def remember_tokens(keys: RowKeys) -> None:
+    """Call for each row that enters the window."""
+    if len(keys.tokens):
+        for index in range(len(keys.subsets.members), keys.count):
+            keys.tokens[keys.tokens_kept & _TOKENS_KEPT - 1] = keys.key[index]
+            keys.tokens_kept += 1
+        keys.rows_kept += 1
+        keys.tokens_before[keys.rows_kept % len(keys.tokens_before)] = keys.tokens_kept
+
+
+@kernel
+def rehearse(keys: RowKeys, rows: int) -> None:
+    """Train the weights on so many rows of the window again. One pass is too little for rare keys."""
+    board, window, subsets = keys.board, keys.board.window, len(keys.subsets.members)
+    for _ in range(rows):
+        keys.rehearsed += 1
+        age, first, end = draw_fresh_age(board, keys.rehearsed), 0, 0
+        if len(keys.tokens):
+            first = keys.tokens_before[(keys.rows_kept - age - 1) % len(keys.tokens_before)]
+            end = keys.tokens_before[(keys.rows_kept - age) % len(keys.tokens_before)]
+            if age >= keys.rows_kept or first < keys.tokens_kept - _TOKENS_KEPT:
+                continue
+        for index in range(end - first):
+            keys.key[subsets + index] = keys.tokens[first + index & _TOKENS_KEPT - 1]
+        place = place_of(window, age)
+        look_up(keys, window.values[place], window.codes[place], end - first, keys.scores, 0)
+        softmax_residual(board, board.latest_prior, keys.scores, 0, window.label[place])
+        train_weights(keys, board.stands_for[place] * single(keys.t[5]))
