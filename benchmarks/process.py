@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +19,7 @@ _, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.enviro
 megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 cpu, wall = usage.ru_utime + usage.ru_stime, time.perf_counter() - started
 print("", json.dumps([cpu, wall, megabytes]), sep="\\n", file=sys.stderr)
-sys.exit(status != 0)
+sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
@@ -29,12 +29,21 @@ class Usage(NamedTuple):
     megabytes: float  # the peak resident size of its largest process
 
 
-def measure(
-    command: Sequence[object],
-    piped: Sequence[Path] = (),
-    output: Path | None = None,
-    env: Mapping[str, str] | None = None,
-) -> Usage:
+class Ending(NamedTuple):
+    status: int
+    said: str  # on stderr
+    usage: Usage
+
+
+def measure(command: Sequence[object], piped: Sequence[Path] = (), output: Path | None = None) -> Usage:
+    """As `attempt`, for a command that must succeed."""
+    status, said, usage = attempt(command, piped, output)
+    if status:
+        raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{said}")
+    return usage
+
+
+def attempt(command: Sequence[object], piped: Sequence[Path] = (), output: Path | None = None) -> Ending:
     """The files in `piped` reach stdin through a real pipe. stdout goes to `output`, or nowhere."""
     with ExitStack() as stack:
         feeder = stack.enter_context(subprocess.Popen(["cat", os.devnull, *piped], stdout=subprocess.PIPE))
@@ -43,9 +52,7 @@ def measure(
             stdin=feeder.stdout,
             stdout=stack.enter_context(open(output or os.devnull, "wb")),
             stderr=subprocess.PIPE,
-            env={**os.environ, **(env or {})},
             text=True,
         )
-    if done.returncode:
-        raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
-    return Usage(*json.loads(done.stderr.splitlines()[-1]))
+    said, _, usage = done.stderr.rstrip().rpartition("\n")
+    return Ending(done.returncode, said, Usage(*json.loads(usage)))

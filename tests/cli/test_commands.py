@@ -14,6 +14,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamnb.cli.main import COMMANDS
+from tests.daemon.jobs import contents
 from tests.deploy.support import http_get
 from tests.support import COMMAND, json_lines, run_command, start_command
 
@@ -96,6 +97,21 @@ def test_a_resumed_run_tells_its_own_accuracy(tmp_path):
     summary = run_command("run", "--state", tmp_path, "--no-learn", stdin=swapped).stderr
     assert "this run: accuracy 0.0% over 100 labels" in summary
     assert re.search(r"all runs: accuracy 7\d\.\d% over 400 labels", summary)
+
+
+def test_a_state_takes_its_settings_in_any_order_and_refuses_others_by_name(tmp_path):
+    settings, state = ['model = "nb"', 'label = "y"', 'ignore = ["noise", "id"]'], tmp_path / "state"
+
+    def resume(lines):
+        (tmp_path / "settings.toml").write_text("\n".join(lines))
+        return run_command("run", "--config", tmp_path / "settings.toml", "--state", state, stdin=rows)
+
+    rows = copying_rows(5)
+    assert resume(settings).returncode == 0
+    assert "after 5 records" in resume(['ignore = ["id", "noise"]', *settings[1::-1]]).stderr
+    before = contents(state)
+    refused = resume(['label = "flag"'])
+    assert (refused.returncode, "--label" in refused.stderr, contents(state)) == (2, True, before)
 
 
 def test_text_from_the_data_cannot_drive_the_terminal(tmp_path):
