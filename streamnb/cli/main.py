@@ -43,6 +43,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     configure_logging()
     # Nothing here multiplies matrices, and a pool of BLAS threads costs start-up time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Or polars would hold on to several slices of Parquet after it has freed them.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
     try:
         status = _dispatch(list(sys.argv[1:] if arguments is None else arguments))
         sys.stdout.flush()

@@ -82,6 +82,7 @@ class Delivery:
             batch=slice_rows(self.parsed.batch, row, self.rows),
             locate=_Shifted.by(self.parsed.locate, row),
             rejects=[reject for reject in self.parsed.rejects if reject.position >= position],
+            further_parts=[part for part in self.parsed.further_parts if part.position >= position],
         )
         return replace(self, parsed=parsed, fraction=self.fraction * (1 - row / (self.rows or 1)))
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import sys
 import time
 from dataclasses import replace
 from typing import NamedTuple
@@ -101,7 +102,7 @@ class Ranged(_Wrapper):
                 start = await self._reaches(delivery, self._start)
                 self._started = start is not None
                 # The engine gets even a stretch that is all left out, for its header and its position.
-                delivery = delivery.without_those_before(delivery.end if start is None else start)
+                delivery = delivery.without_those_before(sys.maxsize if start is None else start)
             resume, passed = delivery.resume, {"passed": self.position()["passed"]}
             return replace(delivery, resume=lambda first: {**resume(first), **passed})  # noqa: B023
         if not self._started and not self._stopped.is_set():

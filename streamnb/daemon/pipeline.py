@@ -120,9 +120,9 @@ class Pipeline:
 
     def _step(self, delivery: Delivery, role: str) -> Publication:
         outcome = self._processor.process(delivery.parsed, role == LABELS, spell=delivery.rows <= _FEW_ROWS)
-        rejects = outcome.rejects if self._connections.rejects else []
+        rejects = delivery.parsed.further_parts + outcome.rejects if self._connections.rejects else []
         lines = reject_lines(rejects, delivery.source, delivery.unit)
-        if delivery.rows or outcome.rejects:
+        if delivery.rows or outcome.rejects or rejects:
             self._progress.blank = False
             if self._journal is not None:
                 self._journal.journal(to_entry(delivery, role, lines))

@@ -50,7 +50,8 @@ class Publisher:
     async def _publish(self, delivery: Delivery, outcome: Outcome, reject_lines: bytes) -> None:
         with self._monitor.busy("writing predictions"):
             if reject_lines and self._rejects is not None:
-                positions = np.array([reject.position for reject in outcome.rejects])
+                rejects = delivery.parsed.further_parts + outcome.rejects
+                positions = np.array([reject.position for reject in rejects])
                 try:
                     await self._rejects.write(Lines(reject_lines, positions, delivery.origin))
                 except BrokenPipeError:

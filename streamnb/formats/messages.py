@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamnb.core.batch import Batch
-from streamnb.core.limits import RECORD_BYTES
 from streamnb.formats.json_scanner import JsonScanner
 from streamnb.formats.parsed import Hints, Parsed, Reject
 from streamnb.formats.reader import Reader
@@ -63,7 +62,9 @@ class MessageReader:
         reader = Reader(self._hints)
         reader.scanner = self._scanner
         for parsed in reader.feed(_as_lines(messages.values)):
-            yield messages.place(parsed)
+            # A message is at hand whole, so its refusal needs no parts.
+            if parsed.rejects or not (parsed.further_parts or parsed.bookmark["oversized"]):
+                yield messages.place(parsed)
 
 
 class _Messages:
@@ -83,7 +84,7 @@ class _Messages:
         if self._times is not None:
             batch.time = self._times[indices]
         rejects = [self._place_reject(reject) for reject in parsed.rejects]
-        last = parsed.bookmark["line"] - 2 + parsed.bookmark["discarding"]
+        last = parsed.bookmark["line"] - 2 + bool(parsed.bookmark["oversized"])
         bookmark = {"offset": int(self._offsets[last]) + 1}
         return Parsed(batch, lambda row: self._locate(indices[row]), rejects, parsed.warnings, bookmark)
 
@@ -94,5 +95,4 @@ class _Messages:
         offset, value = self._locate(reject.line - 1)
         if value[0] == 0 and len(value) > 5 and value[1] != ord("{"):
             return Reject(offset, offset, "framing", _FRAMED, value)
-        record = reject.record if len(value) > RECORD_BYTES else value
-        return Reject(offset, offset, reject.reason, reject.message, record)
+        return Reject(offset, offset, reject.reason, reject.message, value)

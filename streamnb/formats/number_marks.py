@@ -24,7 +24,7 @@ from streamnb.formats.scan import (
 )
 
 _OPEN, _CLOSE = b"()"
-_CURE = "to be sure, save numbers with a decimal point and no mark between thousands"
+_CURE = "to be sure, save numbers with a decimal point, no mark between thousands, and commas between cells"
 
 _WIDE_SPACES = "\u00a0\u202f"
 _NO_BREAK, _NARROW, _TRUE_MINUS = (int.from_bytes(mark.encode(), "big") for mark in _WIDE_SPACES + "\u2212")
@@ -61,7 +61,7 @@ class Marks(State):
     seen_comma: bool
     guess: int  # the decimal mark assumed when there was nothing to go by, or 0
     warned: bool
-    # Out: the row at which `1,234` was first a guess, and the one at which a guess proved wrong; else -1.
+    # Out: the row of the first guess worth telling, and the one at which a guess proved wrong; else -1.
     guessed_row: int
     refuted_row: int
     unsaved = ("id_column", "labels", "guessed_row", "refuted_row")
@@ -83,9 +83,11 @@ class Marks(State):
         _respell(self, batch)
         warnings = []
         if self.guessed_row >= 0:
-            reading = "1.234" if self.delimiter == SEMICOLON else "1234"
+            like, reading = (
+                ("1,234 or 1.234", "a fraction") if self.delimiter == SEMICOLON else ("1,234", "1234")
+            )
             warnings.append(
-                f"{place(self.guessed_row)}: a number like 1,234 has two readings, "
+                f"{place(self.guessed_row)}: a number like {like} has two readings, "
                 f"and is read as {reading}; {_CURE}"
             )
         if self.refuted_row >= 0:
@@ -205,7 +207,8 @@ def _decimal_mark(marks: Marks, kind: int, row: int) -> int:
         comma = marks.seen_comma and not marks.seen_point
     decimal = COMMA if comma else POINT
     if _EITHER_POINT <= kind <= _EITHER_COMMA and not (marks.seen_comma or marks.seen_point):
-        if kind == _EITHER_COMMA and not marks.warned:
+        # Semicolons come from countries where a point divides thousands.
+        if (kind == _EITHER_COMMA or marks.delimiter == SEMICOLON) and not marks.warned:
             marks.guessed_row, marks.warned = row, True
         marks.guess = marks.guess or decimal
     return decimal

@@ -14,7 +14,7 @@ from streamnb.formats.number_marks import Marks
 from streamnb.formats.parsed import Bookmark, Hints, Parsed
 from streamnb.formats.records import row_objects
 
-# Slices grow to this size, so that a file of long texts is not read a million rows at once.
+# Slices grow to this size. Smaller ones would be slow, since each unpacks its row group anew.
 _SLICE_BYTES = 8 << 20
 _FIRST_SLICE_ROWS = 1_024
 
@@ -50,7 +50,9 @@ class ParquetFile:
                 yield from self._cut(frame, batch_rows)
             if frame.height < length or self._row >= self._rows:
                 return
-            size = max(int(frame.estimated_size()), 8 * frame.height * frame.width)
+            # Text is copied twice on its way into a batch.
+            text = frame.select(~pl.selectors.numeric()).estimated_size()
+            size = 8 * frame.height * frame.width + 3 * int(text)
             length = max(1, min(16 * length, length * _SLICE_BYTES // size))
 
     def _cut(self, frame: pl.DataFrame, batch_rows: Callable[[], int]) -> Iterator[Parsed]:

@@ -35,6 +35,7 @@ class Reject:
     reason: str  # a short fixed code, fit for a metric label
     message: str
     record: bytes
+    part: int = 0  # from 1, if the record is too large to hold at once
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Parsed:
     columns: Sequence[str] = ()
     # ARFF's last attribute.
     default_label: str | None = None
+    # More of a record that an earlier stretch refused. They go with the rejects, but are not counted.
+    further_parts: list[Reject] = field(default_factory=list)
 
     def reject(self, row: int, reason: str, message: str) -> Reject:
         """Refuse a row of the batch after all."""

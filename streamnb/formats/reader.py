@@ -1,17 +1,27 @@
 """Bytes in, batches out, however the bytes are cut."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 from streamnb.core.batch import Batch
 from streamnb.core.limits import CELLS, RECORD_BYTES
 from streamnb.formats.opening import open_text, restore_scanner, save_scanner
 from streamnb.formats.parsed import BATCH_ROWS, Bookmark, Hints, Parsed, Reject
-from streamnb.formats.scan import LF, Fault, Scan, Scanner
+from streamnb.formats.scan import LF, Scan, Scanner
 
 # Small enough that a batch is still in the processor's cache when the model reads it.
 WINDOW_BYTES = 1 << 19
-_KEPT_OF_OVERSIZED = 4_096
-_OVERSIZED = f"the record passes the limit of {RECORD_BYTES >> 20} MiB, so only its start is kept"
+_OVERSIZED = f"the record passes the limit of {RECORD_BYTES >> 20} MiB"
+
+
+class _Oversized(NamedTuple):
+    """A record too large to hold, which is handed on in parts. It stops at a line end past `scanned`."""
+
+    line: int
+    position: int
+    scanned: int  # an offset in the input
+    parts: int = 0
 
 
 class Reader:
@@ -30,14 +40,15 @@ class Reader:
         self._warnings: list[str] = []
         self._offset, self._line, self._position = 0, 1, first_position
         self._newline = LF
-        self._discarding = False  # the rest of an oversized line
+        self._oversized: _Oversized | None = None
         self._fresh = False  # the header is yet to be reported, rows or no rows
         if bookmark:
             self.scanner = restore_scanner(bookmark["scanner"], hints)
             self._offset, self._line, self._position = (
                 bookmark[key] for key in ("offset", "line", "position")
             )
-            self._newline, self._discarding = bookmark["newline"], bookmark["discarding"]
+            self._newline = bookmark["newline"]
+            self._oversized = _Oversized(*bookmark["oversized"]) if bookmark["oversized"] else None
 
     def feed(self, data: bytes, more_at_hand: bool = False) -> Iterator[Parsed]:
         """The records that `data` completes, in bounded batches. Exhaust it before the next call.
@@ -71,13 +82,13 @@ class Reader:
         if not (scanner := self.scanner or self._open(ended)):
             return
         while len(self._pending) > kept or self._fresh:
-            if self._discarding:
-                end = self._pending.find(self._newline) + 1
-                self._discarding, self._line = not end, self._line + bool(end)
-                self._consume(end or len(self._pending))
-                if not self._pending:
-                    # Nothing is scanned, but the bookmark moves on.
-                    yield self._scan(scanner, 0, ended=False)
+            if self._oversized:
+                if (part := self._take_part(self._oversized, ended)) is None:
+                    return
+                empty = self._scan(scanner, 0, ended=False)
+                yield (
+                    replace(empty, rejects=[part]) if part.part == 1 else replace(empty, further_parts=[part])
+                )
                 continue
             if not (ended or self._fresh or self._may_end_record(self._pending)):
                 return
@@ -86,7 +97,7 @@ class Reader:
             if self._offset == offset and len(self._pending) > WINDOW_BYTES:
                 self._warnings = parsed.warnings
                 parsed = self._scan(scanner, RECORD_BYTES + 1, ended)
-            if self._offset == offset and not self._fresh:
+            if self._offset == offset and not (self._fresh or self._oversized):
                 return
             self._fresh = False
             yield parsed
@@ -101,6 +112,23 @@ class Reader:
     def _consume(self, size: int) -> None:
         self._offset += min(size, len(self._pending))
         del self._pending[:size]
+
+    def _take_part(self, record: _Oversized, ended: bool) -> Reject | None:
+        """None until it has all arrived, so that the parts do not depend on how the input was cut."""
+        pending = self._pending
+        size = pending.find(self._newline, max(record.scanned - self._offset, 0), WINDOW_BYTES) + 1
+        if size or (ended and len(pending) <= WINDOW_BYTES):
+            size, self._oversized = size or len(pending), None
+            text = pending[:size].rstrip(b"\r\n")
+        elif len(pending) > WINDOW_BYTES:
+            # A character stays in one piece.
+            size = next((at for at in range(WINDOW_BYTES, 0, -1)[:4] if pending[at] >> 6 != 2), WINDOW_BYTES)
+            text, self._oversized = pending[:size], record._replace(parts=record.parts + 1)
+        else:
+            return None
+        self._line += pending.count(self._newline, 0, size)
+        self._consume(size)
+        return Reject(record.line, record.position, "limit", _OVERSIZED, bytes(text), record.parts + 1)
 
     def _scan(self, scanner: Scanner, size: int, ended: bool) -> Parsed:
         window = self._pending[:size]
@@ -121,8 +149,9 @@ class Reader:
                 break
             record = scan.record(scan.at, fault.end)
             if not fault.end or len(record) > RECORD_BYTES:
-                fault, record = Fault(scan.size, "limit", _OVERSIZED), scan.record(0, _KEPT_OF_OVERSIZED)
-                self._discarding = True
+                self._oversized = _Oversized(scan.line, scan.position, self._offset + scan.size)
+                scan.position += 1
+                break
             rejects.append(Reject(scan.line, scan.position, fault.reason, fault.message, record))
             scan.position += 1
             scan.skip_to(fault.end)
@@ -135,7 +164,7 @@ class Reader:
             "line": self._line,
             "position": self._position,
             "newline": self._newline,
-            "discarding": self._discarding,
+            "oversized": self._oversized,
             "scanner": save_scanner(scanner),
         }
         return Parsed(batch, scan.locate, rejects, warnings, bookmark, scanner.columns, scanner.default_label)

@@ -64,6 +64,8 @@ def _cell_json(cell: bytes) -> bytes:
 def reject_object(reject: Reject, source: str, unit: str = "line") -> bytes:
     """`unit` is the key for `Reject.line`: "line", or "offset" for Kafka."""
     fields = {"source": source, unit: reject.line, "reason": reject.reason, "message": reject.message}
+    if reject.part:
+        fields["part"] = reject.part
     fields["record"] = record = reject.record.decode(errors="replace")
     if record.encode() != reject.record:
         fields["record_base64"] = base64.b64encode(reject.record).decode()

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 import zstandard
 
+from streamnb.core import limits
 from streamnb.core.errors import StreamnbError, UsageError
 from tests.daemon.jobs import HEADER, csv_rows, ids_in, output_of, run_job, write_csv
 
@@ -36,6 +37,22 @@ def test_every_record_is_a_prediction_or_a_whole_reject(tmp_path):
         (3, '{"a": '),
     ]
     assert (monitor.predictions, monitor.rejects.total()) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("start", "end"), [("a,y\n1,x\n", "\r\n2,z"), ('{"y": 1}\n{"y": 2}\n', '\n{"y": 3}')]
+)
+def test_a_record_past_the_size_limit_reaches_the_rejects_in_parts(tmp_path, start, end):
+    record = '{"a": "' + "€" * (limits.RECORD_BYTES // 2) + '"}'
+    source, rejects = tmp_path / "in", tmp_path / "bad.jsonl"
+    source.write_bytes(f"{start}{record}{end}{end}\nragged".encode())
+    assert run_job(source, rejects=rejects).rejects.total() == 2
+    *parts, last = map(json.loads, rejects.read_bytes().splitlines())
+    assert "".join(part["record"] for part in parts) == record
+    assert [(part["line"], part["part"]) for part in parts] == [(3, n + 1) for n in range(len(parts))]
+    assert (last["line"], last["record"]) == (6, "ragged")
+    run_job(source, rejects=rejects, start="3")
+    assert [json.loads(line) for line in rejects.read_bytes().splitlines()] == [last]
 
 
 def test_old_output_is_replaced_even_by_nothing_but_not_by_a_wrong_call(tmp_path):

@@ -173,7 +173,9 @@ def test_decimal_commas_and_thousands_marks(delimiter, cells, expected):
 
 def test_a_number_with_two_readings_is_named():
     assert "line 3: a number like 1,234" in read_every_way("x;y\n5;a\n1,234;a\n2,345;b\n").warnings[0]
-    assert "line 3 has another decimal mark" in read_every_way("x;y\n1.234;a\n0,5;b\n").warnings[0]
+    guessed, refuted = read_every_way("x;y\n1.234;a\n0,5;b\n").warnings
+    assert "line 2: a number like 1,234 or 1.234" in guessed
+    assert "line 3 has another decimal mark" in refuted
 
 
 @pytest.mark.parametrize("delimiter", ",\t")
