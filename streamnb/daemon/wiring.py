@@ -103,7 +103,7 @@ def _source(job: Job, places: tuple[str, ...], role: str, config: EngineConfig, 
     if is_kafka(places[0]):
         from streamnb.daemon.kafka.connect import kafka_source
 
-        return kafka_source(job, places[0], role, monitor)
+        return kafka_source(job, places[0], role, hints_for(config), monitor)
     return PipeSource(places[0], hints_for(config))
 
 

@@ -13,7 +13,7 @@ from streamnb.connectors.kafka.topic import EARLIEST, LATEST, Topic
 from streamnb.connectors.worker import Worker
 from streamnb.core.batch import Batch
 from streamnb.formats.messages import MessageReader
-from streamnb.formats.parsed import Parsed
+from streamnb.formats.parsed import Hints, Parsed
 from streamnb.telemetry.monitor import Monitor
 
 # How often to look for new partitions, and to measure the lag.
@@ -56,6 +56,7 @@ class KafkaSource:
     def __init__(
         self,
         topic: Topic,
+        hints: Hints,
         monitor: Monitor,
         *,
         span: Span | None = None,
@@ -71,7 +72,7 @@ class KafkaSource:
         self._shard, self._shards = shard, shards
         self._scored_into = scored_into
         self._reader = TopicReader(topic, {}, skip_gap=skip_gap)
-        self._messages = MessageReader()
+        self._messages = MessageReader(hints)
         self._worker = Worker("parse")
         self._parsed: deque[Delivery] = deque()
         self._watching: list[asyncio.Task[None]] = []

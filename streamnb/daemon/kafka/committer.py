@@ -1,6 +1,5 @@
 """A shard's transactions: whatever was classified during one commit goes into the next."""
 
-import asyncio
 import logging
 from dataclasses import dataclass
 
@@ -13,7 +12,6 @@ from streamnb.connectors.kafka.producer import Destination, Parcel, Producer
 from streamnb.connectors.kafka.state_log import entry_parcel, snapshot_parcel
 from streamnb.connectors.kafka.stretch import Stretch
 from streamnb.core.errors import StreamnbError
-from streamnb.daemon.job import Job
 from streamnb.daemon.kafka.journal import Range, to_entry
 from streamnb.daemon.kafka.layout import STATE, Layout
 from streamnb.daemon.processor import Outcome
@@ -62,14 +60,13 @@ class Work:
 
 class Committer:
     def __init__(
-        self, job: Job, layout: Layout, destinations: dict[str, Destination], shard: int, monitor: Monitor
+        self, layout: Layout, destinations: dict[str, Destination], shard: int, monitor: Monitor
     ) -> None:
         self.producer = Producer(layout.state.cluster, f"{layout.group}.{shard}")
         self.published = False
         self._layout = layout
         self._state = destinations[STATE]
         self._shard = shard
-        self._reject_file = None if REJECTS in destinations else job.rejects
         self._reporter = Reporter(monitor)
 
     async def commit(self, works: list[Work], progress: Progress, snapshot: bytes | None = None) -> None:
@@ -81,8 +78,8 @@ class Committer:
         else:
             state = snapshot_parcel(self._state, self._shard, snapshot)
         # 2. A file is outside the transaction, so it goes first: a crash repeats rejects, and loses none.
-        if self._reject_file is not None and (rejects := b"".join(work.reject_lines for work in works)):
-            await asyncio.to_thread(_append, self._reject_file, rejects)
+        if rejects := b"".join(work.reject_lines for work in works):
+            await self._layout.append_rejects(rejects)
         # 3. Predictions, rejects, progress and the group's offsets, all or nothing.
         parcels = [state, *(parcel for work in works for parcel in work.parcels)]
         written = await self.producer.commit(parcels, self._layout.group, self._group_offsets(progress))
@@ -115,8 +112,3 @@ class Committer:
             await self._layout.state.delete_before(self._shard, offset)
         except StreamnbError as error:
             log.warning("topic %s grows until old state can be deleted: %s", self._state.topic, error)
-
-
-def _append(place: str, lines: bytes) -> None:
-    with open("/dev/stdout" if place == "-" else place, "ab") as file:
-        file.write(lines)

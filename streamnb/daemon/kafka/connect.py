@@ -11,6 +11,7 @@ from streamnb.core.errors import UsageError
 from streamnb.daemon.job import Job
 from streamnb.daemon.progress import INPUT
 from streamnb.engine.times import parse_time
+from streamnb.formats.parsed import Hints
 from streamnb.telemetry.monitor import Monitor
 
 log = logging.getLogger("streamnb")
@@ -18,7 +19,7 @@ log = logging.getLogger("streamnb")
 _LAST_OFFSET = 2**63 - 1
 
 
-def kafka_source(job: Job, place: str, role: str, monitor: Monitor) -> KafkaSource:
+def kafka_source(job: Job, place: str, role: str, hints: Hints, monitor: Monitor) -> KafkaSource:
     if job.shards > 1 and job.feed is None and role == INPUT:
         log.warning("--shards applies to `run` from topic to topic: this job has one model")
     span = None
@@ -26,7 +27,7 @@ def kafka_source(job: Job, place: str, role: str, monitor: Monitor) -> KafkaSour
         span = _span(job) if role == INPUT else Span()
     topic = Topic.at(place, job.kafka, monitor)
     scored_into = "" if job.engine.learn else job.output
-    return KafkaSource(topic, monitor, span=span, skip_gap=job.skip_gap, scored_into=scored_into)
+    return KafkaSource(topic, hints, monitor, span=span, skip_gap=job.skip_gap, scored_into=scored_into)
 
 
 def kafka_sink(job: Job, place: str, monitor: Monitor) -> KafkaSink:

@@ -1,5 +1,6 @@
 """The topics and the group of a job that runs from topic to topic."""
 
+import asyncio
 import hashlib
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from streamnb.connectors.kafka.producer import Destination
 from streamnb.connectors.kafka.source import position_key
 from streamnb.connectors.kafka.state_log import ensure_state_topic
 from streamnb.connectors.kafka.topic import Topic
-from streamnb.core.errors import UsageError
+from streamnb.core.errors import StreamnbError, UsageError
 from streamnb.daemon.job import Job
 from streamnb.daemon.progress import INPUT, LABELS, OUTPUT, REJECTS
 from streamnb.telemetry.monitor import Monitor
@@ -26,6 +27,8 @@ class Layout:
     shards: int
     sources: dict[str, Topic]
     sinks: dict[str, Topic]
+    # Unless rejects go to a topic.
+    reject_file: str | None
 
     @classmethod
     def of(cls, job: Job, monitor: Monitor) -> "Layout":
@@ -55,7 +58,7 @@ class Layout:
             sinks[REJECTS] = Topic(output.cluster, f"{group}.rejects")
         elif is_kafka(job.rejects):
             sinks[REJECTS] = topic(job.rejects)
-        return cls(group, job.shards, sources, sinks)
+        return cls(group, job.shards, sources, sinks, None if REJECTS in sinks else job.rejects)
 
     @property
     def state(self) -> Topic:
@@ -93,15 +96,29 @@ class Layout:
 
     async def create(self) -> dict[str, Destination]:
         """Create those that are written and missing."""
+        await self.append_rejects(b"")
         await ensure_state_topic(self.state, self.shards)
         await self.sinks[OUTPUT].ensure(self.sources[INPUT].partitions)
         if REJECTS in self.sinks:
             await self.sinks[REJECTS].ensure(1)
         return {role: await Destination.of(topic) for role, topic in self.sinks.items()}
 
+    async def append_rejects(self, lines: bytes) -> None:
+        """To the file, if there is one."""
+        if self.reject_file is not None:
+            await asyncio.to_thread(_append, self.reject_file, lines)
+
     def close(self) -> None:
         for topic in self.topics:
             topic.cluster.close()
+
+
+def _append(place: str, lines: bytes) -> None:
+    try:
+        with open("/dev/stdout" if place == "-" else place, "ab") as file:
+            file.write(lines)
+    except OSError as error:
+        raise StreamnbError(f"cannot write --rejects {place}: {error.strerror}") from None
 
 
 def _shortened(group: str) -> str:

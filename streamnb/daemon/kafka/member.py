@@ -19,6 +19,7 @@ from streamnb.daemon.kafka.recovery import preview
 from streamnb.daemon.kafka.shard import Shard
 from streamnb.daemon.processor import Processor
 from streamnb.daemon.signals import on_stop_signal
+from streamnb.daemon.wiring import hints_for
 from streamnb.formats.messages import MessageReader
 from streamnb.formats.predictions import JsonWriter
 from streamnb.telemetry.monitor import Monitor
@@ -82,7 +83,7 @@ class _Member:
         with contextlib.closing(Worker("engine")) as worker:
             engine = await preview(self._job, self._layout, worker)
             await worker.run(Processor(engine, JsonWriter()).warm_up)
-            await worker.run(MessageReader().warm_up)
+            await worker.run(MessageReader(hints_for(engine.config)).warm_up)
         # Each fetch makes enough objects to set off the collector, which would walk all of numba every time.
         gc.collect()
         gc.freeze()

@@ -18,8 +18,10 @@ from streamnb.daemon.kafka.layout import Layout
 from streamnb.daemon.processor import Processor
 from streamnb.daemon.progress import INPUT, LABELS, Progress
 from streamnb.daemon.saved_engine import read_state
+from streamnb.daemon.wiring import hints_for
 from streamnb.engine.engine import Engine
 from streamnb.formats.messages import MessageReader
+from streamnb.formats.parsed import Hints
 from streamnb.storage.codec import decode_snapshot
 
 log = logging.getLogger("streamnb")
@@ -46,7 +48,10 @@ async def preview(job: Job, layout: Layout, worker: Worker) -> Engine:
     snapshot = await worker.run(_last_snapshot, state, layout)
     if snapshot is None:
         return await worker.run(lambda: _restore(job, _seed(job)))
-    return await worker.run(_restore, job, snapshot)
+    try:
+        return await worker.run(_restore, job, snapshot)
+    except UsageError as error:
+        raise UsageError(f"{error} under a new --group") from None
 
 
 async def recover(job: Job, layout: Layout, shard: int, worker: Worker) -> Recovered:
@@ -59,13 +64,13 @@ async def recover(job: Job, layout: Layout, shard: int, worker: Worker) -> Recov
     settings = progress.engine_config
     engine = await worker.run(Engine.restore, settings, snapshot)
     started = time.monotonic()
-    whole = await _redo(job, layout, state, engine, worker)
+    whole = await _redo(job, layout, state, engine, Hints(**progress.hints), worker)
     redo_seconds = time.monotonic() - started if state.entries else 0.0
     if state.entries:
         progress.positions, progress.blank = positions_after(state.entries), False
     if settings != job.engine:
         engine = await worker.run(lambda: _restore(job, engine.snapshot()))
-    progress.config = asdict(job.engine)
+        progress.config, progress.hints = asdict(job.engine), asdict(hints_for(engine.config))
     return Recovered(engine, progress, whole and same_topics and settings == job.engine, redo_seconds)
 
 
@@ -90,9 +95,12 @@ def _restore(job: Job, snapshot: Snapshot | None) -> Engine:
 
 
 def _seed(job: Job) -> Snapshot | None:
-    if job.state is None or not job.state.exists() or (job.state.is_dir() and not any(job.state.iterdir())):
-        return None
-    return read_state(job.state)
+    folder = job.state
+    if folder is not None and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        return read_state(folder)
+    if not job.engine.learn:
+        raise UsageError("--no-learn needs a trained model, and this group has none: give one with --state")
+    return None
 
 
 def _begin(job: Job, layout: Layout, shard: int) -> Recovered:
@@ -110,12 +118,16 @@ def _begin(job: Job, layout: Layout, shard: int) -> Recovered:
                 log.info("shard %d goes on after the messages that this model has read", shard)
     elif job.state is not None:
         log.warning("shard %d starts with an empty model: there is none in %s", shard, job.state)
-    return Recovered(_restore(job, seed), progress)
+    engine = _restore(job, seed)
+    progress.hints = asdict(hints_for(engine.config))
+    return Recovered(engine, progress)
 
 
-async def _redo(job: Job, layout: Layout, state: StateLog, engine: Engine, worker: Worker) -> bool:
+async def _redo(
+    job: Job, layout: Layout, state: StateLog, engine: Engine, hints: Hints, worker: Worker
+) -> bool:
     """Give the engine the journalled messages again, with no output. Returns whether all were still there."""
-    processor, messages = Processor(engine), MessageReader()
+    processor, messages = Processor(engine), MessageReader(hints)
 
     def step(role: str, stretch: Stretch) -> None:
         for parsed in parse_stretch(messages, stretch):

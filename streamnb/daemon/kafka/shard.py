@@ -18,6 +18,7 @@ from streamnb.daemon.kafka.recovery import recover, shard_snapshot
 from streamnb.daemon.merge import Merge
 from streamnb.daemon.processor import Processor
 from streamnb.daemon.progress import INPUT, LABELS, Progress
+from streamnb.formats.parsed import Hints
 from streamnb.formats.predictions import JsonWriter
 from streamnb.storage.codec import Frozen, freeze, pack
 from streamnb.telemetry.monitor import Monitor
@@ -53,14 +54,10 @@ class Shard:
         on_serving: Callable[[], None],
     ) -> None:
         self.number = number
-        self.committer = Committer(job, layout, destinations, number, monitor)
+        self.committer = Committer(layout, destinations, number, monitor)
         self._on_serving = on_serving
         self._job, self._layout, self._destinations, self._monitor = job, layout, destinations, monitor
         self._worker = Worker("engine")
-        self._sources = {
-            role: KafkaSource(topic, monitor, skip_gap=job.skip_gap, shard=number, shards=job.shards)
-            for role, topic in layout.sources.items()
-        }
         self._merge: Merge | None = None
         self._stepped: dict[tuple[str, int], int] = {}
         self._backlog: list[Work] = []
@@ -83,10 +80,8 @@ class Shard:
         async with contextlib.AsyncExitStack() as stack:
             stack.callback(self._worker.close)
             stack.push_async_callback(self.committer.close)
-            for source in self._sources.values():
-                stack.push_async_callback(source.close)
-            await self._take_over()
-            self._merge = merge = Merge(self._sources[INPUT], self._sources.get(LABELS), None)
+            sources = await self._take_over(stack)
+            self._merge = merge = Merge(sources[INPUT], sources.get(LABELS), None)
             stack.callback(merge.close)
             classifying = asyncio.create_task(self._classify(merge))
             classifying.add_done_callback(lambda _: self._arrival.set())
@@ -100,7 +95,7 @@ class Shard:
             if failure is not None:
                 raise failure
 
-    async def _take_over(self) -> None:
+    async def _take_over(self, stack: contextlib.AsyncExitStack) -> dict[str, KafkaSource]:
         worker = self._worker
         with self._monitor.busy("taking over a shard"):
             await self.committer.producer.start()
@@ -109,15 +104,24 @@ class Shard:
             self._processor = Processor(engine, JsonWriter())
             shown = self._monitor.shard(self.number)
             shown.stats, shown.describe = engine.stats(), lambda: worker.run(engine.describe)
-            for role, source in self._sources.items():
-                await source.open(self._progress.position(role))
-                self._progress.move(role, source.position())
+            sources = {role: await self._open(role, stack) for role in self._layout.sources}
             if not recovered.saved:
                 await self._commit_with_snapshot()
             elif recovered.redo_seconds:
                 self._redo_seconds = recovered.redo_seconds
                 shown.changed()
         log.info("serving shard %d, after %s records", self.number, f"{shown.stats.counts.rows:,}")
+        return sources
+
+    async def _open(self, role: str, stack: contextlib.AsyncExitStack) -> KafkaSource:
+        job, topic, hints = self._job, self._layout.sources[role], Hints(**self._progress.hints)
+        source = KafkaSource(
+            topic, hints, self._monitor, skip_gap=job.skip_gap, shard=self.number, shards=job.shards
+        )
+        stack.push_async_callback(source.close)
+        await source.open(self._progress.position(role))
+        self._progress.move(role, source.position())
+        return source
 
     async def _classify(self, merge: Merge) -> StreamnbError | None:
         """A source's failure is returned, not raised, so that what came before it is still committed."""
