@@ -133,7 +133,7 @@ class RuleSelectionAndEdges(NetworkModel):
 
     def _select(self, rules: Ints2) -> None:
         self.rules, self.rule_count = rules[: 2 * PATTERNS_LISTED].copy(), len(rules)
-        used = np.isin(np.arange(self.book.width), _columns(rules)) | (len(rules) == 0)
+        used = np.isin(np.arange(self.book.width), _columns(rules)) | (len(rules) < self.classes)
         self.network.used = used
         broken = ~used | ~np.append(used, True)[self.parents].all(axis=1)
         if (self.parents[broken] != NONE).any():

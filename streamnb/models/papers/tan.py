@@ -38,11 +38,16 @@ class TreeAugmented(NetworkModel):
             self.rebuild()
 
     def adopt(self, parent: Longs) -> None:
-        """Give each column this parent, or `NONE`, and let its commonest value stand in for a missing one."""
+        """Give each column this parent, or `NONE`."""
         members, book = self.network.families.members, self.book
         family_of = np.full(book.width + 1, NONE)
         family_of[members[:, 0]] = np.arange(len(members))
         self.parent, self.network.family = parent, family_of[parent]
+        self._choose_stand_ins()
+
+    def _choose_stand_ins(self) -> None:
+        """A column's commonest value stands in for a missing one."""
+        book = self.book
         codes = np.arange(book.codes.max(initial=1))
         rows = self.counts.item_rows[book.item[:, codes]] * ((codes > 0) & (codes < book.codes[:, None]))
         self.network.stand_in = rows.argmax(axis=1).astype(np.uint8)
@@ -55,6 +60,8 @@ class TreeAugmented(NetworkModel):
         if families.counted < len(families.members):
             return False
         parents, done = families.members[:, 0], len(self.gains)
+        if not done:
+            self._choose_stand_ins()
         cells = np.cumsum(self.book.codes[parents[done:]]) * self.book.items * self.classes
         gains = np.zeros((min(np.searchsorted(cells, _STEP_CELLS) + 1, len(cells)), self.book.width))
         _measure_gains(self.network, done, self.classes, gains)
