@@ -5,6 +5,7 @@ Needs Java 17 or newer. Maven fetches Kafka on first use.
 
 import argparse
 import base64
+import contextlib
 import os
 import shutil
 import signal
@@ -14,7 +15,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -143,6 +144,10 @@ class Broker:
             **(settings or {}),
         }
 
+    @property
+    def running(self) -> bool:
+        return self._process is not None
+
     def url(self, topic: str) -> str:
         return f"kafka://{self.address}/{topic}"
 
@@ -181,6 +186,16 @@ class Broker:
 
     def kill(self) -> None:
         self._end(signal.SIGKILL)
+
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        """It keeps its connections, and answers nothing."""
+        assert self._process is not None
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
 
     def _end(self, how: signal.Signals) -> None:
         if self._process:

@@ -1,3 +1,4 @@
+import logging
 import os
 import uuid
 
@@ -5,6 +6,9 @@ import pytest
 
 from tests.kafka.support import Topic, Worker
 from tools.broker import Broker, missing_tool
+
+# The tests' own clients would log thousands of lines while a broker is away.
+logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
 
 
 @pytest.fixture(scope="session")

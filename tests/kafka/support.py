@@ -148,13 +148,13 @@ class Topic:
 class Worker:
     """A `streamnb run` process, with its stdout and stderr in files."""
 
-    def __init__(self, folder, *arguments, model="nb", env=None):
+    def __init__(self, folder, *arguments, model="nb", env=None, stdin=subprocess.DEVNULL):
         self.port = free_port()
         self._out, self._log = folder / f"{self.port}.out", folder / f"{self.port}.log"
         options = ["--model", model, "--listen", f"{HOST}:{self.port}"]
         with self._out.open("wb") as out, self._log.open("wb") as log:
             self.process = start_command(
-                "run", *arguments, *options, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=log
+                "run", *arguments, *options, env=env, stdin=stdin, stdout=out, stderr=log
             )
 
     @property

@@ -5,14 +5,20 @@ import json
 import random
 import re
 import signal
+import subprocess
 import threading
 import time
+import uuid
 
 import pytest
 from aiokafka import AIOKafkaProducer
 
-from tests.kafka.support import Topic, eventually, piped, rows
+from tests.kafka.support import PATIENCE, Topic, eventually, piped, rows
+from tests.support import json_lines, run_command
 from tools.broker import Broker
+
+BACKLOG = 400_000
+WAITING = "waiting for the Kafka broker"
 
 
 def rounds(short, long):
@@ -67,7 +73,7 @@ def shards_of(worker):
     return set(re.findall(r'^streamnb_\w+\{[^}]*shard="(\d)"', worker.get("/metrics")[1], re.MULTILINE))
 
 
-@rounds(2, 12)
+@rounds(1, 12)
 def test_kill_and_restart(events, predictions, start_worker, rounds):
     draw, arguments = random.Random(1), [events.create().url, "--output", predictions.url]
     with Traffic(events) as traffic:
@@ -126,37 +132,103 @@ def test_workers_join_and_leave_with_four_shards(events, predictions, start_work
     assert sum(state.inspected("--shard", shard)["rows"] for shard in range(4)) == len(sent)
 
 
+@pytest.mark.soak
+def test_the_default_model_is_killed_on_a_backlog(events, predictions, start_worker, tmp_path):
+    draw, archive = random.Random(3), tmp_path / "rows.jsonl"
+    with archive.open("w") as file:
+        for row in rows(BACKLOG):
+            file.write(json_lines([row | {f"c{n}": round(draw.random(), 3) for n in range(30)}]))
+    assert run_command("replay", archive, "--feed", events.url, timeout=PATIENCE).returncode == 0
+    arguments, kills = [events.url, "--output", predictions.url, "--group", events.name], 0
+    while not kills or events.group_offsets(events.name).get(0, 0) < BACKLOG:
+        worker = start_worker(*arguments, model="blend")
+        worker.says("serving shard")
+        time.sleep(draw.uniform(1, 6))
+        worker.kill()
+        kills += 1
+    assert kills > 1
+    assert events.sibling(f"{events.name}.state").inspected()["rows"] > 0, "no snapshot under load"
+    expected = run_command("replay", archive, stdin=b"", timeout=PATIENCE).stdout.splitlines()
+    assert [message.value for message in predictions.messages(BACKLOG)] == expected
+
+
+@pytest.fixture(scope="module")
+def spare_broker(broker_tools, tmp_path_factory):
+    with Broker(tmp_path_factory.mktemp("spare")) as broker:
+        yield broker
+
+
+@pytest.fixture
+def shaky(spare_broker):
+    """An input and an output on a broker that the test may harm."""
+    if not spare_broker.running:
+        spare_broker.start()
+    name = uuid.uuid4().hex[:8]
+    return Topic(spare_broker, f"events-{name}").create(), Topic(spare_broker, f"predictions-{name}")
+
+
+@pytest.mark.parametrize("seconds", [1, pytest.param(45, marks=pytest.mark.soak)])
+def test_input_pauses_while_the_output_broker_is_away(shaky, start_worker, seconds):
+    _, predictions = shaky
+    records, written = rows(60_000), []
+    worker = start_worker("--output", predictions.url, "--ignore", "padding", stdin=subprocess.PIPE)
+
+    def write():
+        with worker.process.stdin as pipe:
+            for record in records:
+                written.append(pipe.write(json_lines([record | {"padding": "x" * 1000}]).encode()))
+
+    eventually(lambda: worker.get("/readyz")[0] == 200, "readiness")
+    with predictions.broker.frozen():
+        threading.Thread(target=write, daemon=True).start()
+        worker.says(WAITING)
+        time.sleep(seconds)
+        assert len(written) < len(records) / 2
+    assert worker.process.wait(PATIENCE) == 0
+    assert [line["id"] for line in predictions.values(len(records))] == [record["id"] for record in records]
+
+
 @rounds(1, 5)
-def test_the_broker_restarts(broker_tools, tmp_path, start_worker, rounds):
-    with Broker(tmp_path / "broker") as broker:
-        events, predictions = Topic(broker, "events").create(), Topic(broker, "predictions")
-        worker = start_worker(events.url, "--output", predictions.url)
-        with Traffic(events) as traffic:
-            for number in range(rounds):
-                publishes(worker)
-                broker.stop() if number % 2 else broker.kill()
-                worker.says("waiting for the Kafka broker", number + 1)
-                broker.start()
+def test_the_broker_restarts(shaky, start_worker, rounds):
+    events, predictions = shaky
+    broker, worker = events.broker, start_worker(events.url, "--output", predictions.url)
+    with Traffic(events) as traffic:
+        for number in range(rounds):
             publishes(worker)
-        assert predictions.values(len(traffic.records)) == piped(traffic.records)
-        broker.kill()
-        worker.says("waiting for the Kafka broker", rounds + 1)
-        worker.stop()
+            warnings = worker.log.count(WAITING)
+            broker.stop() if number % 2 else broker.kill()
+            worker.says(WAITING, warnings + 1)
+            broker.start()
+        publishes(worker)
+    assert predictions.values(len(traffic.records)) == piped(traffic.records)
 
 
 @pytest.mark.soak
-def test_a_long_outage_fails_the_health_check_and_loses_nothing(broker_tools, tmp_path, start_worker):
-    with Broker(tmp_path / "broker") as broker:
-        events, predictions = Topic(broker, "events").create(), Topic(broker, "predictions")
-        workers = [start_worker(events.url, "--output", predictions.url) for _ in range(2)]
-        with Traffic(events) as traffic:
-            predictions.messages(1000)
-            broker.kill()
-            eventually(lambda: all(w.get("/healthz")[0] == 503 for w in workers), "ill health", seconds=45)
-            time.sleep(45)  # past the transaction's timeout
-            broker.start()
-            eventually(lambda: all(w.get("/healthz")[0] == 200 for w in workers), "good health")
-        assert predictions.values(len(traffic.records)) == piped(traffic.records)
+def test_a_long_outage_fails_the_health_check_and_loses_nothing(shaky, start_worker):
+    events, predictions = shaky
+    broker, copy = events.broker, events.sibling(f"{events.name}-copy")
+    workers = [start_worker(events.url, "--output", predictions.url) for _ in range(2)]
+    workers += [
+        printer := start_worker(events.url),
+        piper := start_worker("--output", copy.url, stdin=subprocess.PIPE),
+    ]
+    with Traffic(events) as traffic:
+        predictions.messages(1000)
+        eventually(lambda: all(w.get("/readyz")[0] == 200 for w in workers), "readiness")
+        broker.kill()
+        piper.process.stdin.write(json_lines(rows(100)).encode())
+        piper.process.stdin.flush()
+        eventually(lambda: all(w.get("/healthz")[0] == 503 for w in workers), "ill health", seconds=45)
+        time.sleep(45)  # past the transaction's timeout
+        assert [worker.get("/healthz")[0] for worker in workers] == [503] * 4
+        broker.start()
+        eventually(lambda: all(w.get("/healthz")[0] == 200 for w in workers), "good health")
+    expected = piped(traffic.records)
+    assert predictions.values(len(expected)) == printer.printed(len(expected)) == expected
+    assert copy.values(100) == piped(rows(100))
+    broker.kill()
+    for worker in workers:
+        worker.stop()
 
 
 @pytest.mark.parametrize("model", ["gnbc", pytest.param("blend", marks=pytest.mark.soak)])

@@ -3,13 +3,15 @@
 import base64
 import csv
 import json
+import re
+import socket
 import time
 
 import pytest
 
 from tests.kafka.support import PATIENCE, eventually, parse_lines, piped, rows
 from tests.support import json_lines, run_command
-from tools.broker import HOST, free_port
+from tools.broker import HOST
 
 
 def own_topic(events, predictions, suffix):
@@ -51,7 +53,7 @@ def test_topic_to_topic_equals_the_pipe_across_a_restart(events, predictions, st
 
     other = events.sibling(f"{events.name}-other").create()
     group = ["--group", state.name.removesuffix(".state"), "--output", predictions.url]
-    assert "aode" in refusal("run", events.url, *group, "--model", "aode")
+    assert re.search("aode.*a new --group", refusal("run", events.url, *group, "--model", "aode"))
     assert f"topic {events.name} of cluster" in refusal("run", other.url, *group)
     events.grow(2)
     assert "--shards 1, not 2" in refusal("run", events.url, *group, "--shards", 2)
@@ -69,6 +71,24 @@ def test_poison_messages_go_to_the_rejects_topic(events, predictions, start_work
     assert base64.b64decode(rejects[0]["record_base64"]) == b"\xff\xfe{"
     assert [reject.get("truncated", False) for reject in rejects] == [False, False, False, True]
     assert events.group_offsets(f"streamnb.{events.name}.{predictions.name}") == {0: 7}
+
+
+def test_untidy_json_reads_as_it_does_from_a_pipe(events, predictions, start_worker):
+    lines = [
+        '{"id": "007", "size": 1.5, "place": {"town": "NA"}, "cut": "10%"}',
+        '{"CUT": "10", "place": {"town": null}, "size": "2.5", "id": 12345678901234567890}',
+        '\ufeff{ "id" : "c", "size" : "1,5", "tags": ["a", "b"], "cut": " 10% " }\r',
+        '{"id": "d", "size": 1e999, "at": 1714564800123, "cut": "None"}',
+        '{"id": "a\\u001b[2J", "size": NaN, "place": {"town": "NA"}}',
+    ]
+    spread = json.dumps(json.loads(lines[0]) | {"id": "e"}, indent=2)
+    events.create().publish([text.encode() for text in (*lines, spread)])
+    start_worker(events.url, "--output", predictions.url, "--label", "cut")
+    text = "\n".join([*lines, spread.replace("\n", "")])
+    expected = parse_lines(run_command("run", "--model", "nb", "--label", "cut", stdin=text).stdout)
+    assert ids(expected) == ["007", "12345678901234567890", "c", "d", "a\x1b[2J", "e"]
+    assert set(expected[-1]["probabilities"]) == {"10%", "10", "None"}
+    assert predictions.values(6) == expected
 
 
 def test_late_labels_survive_a_kill(events, predictions, start_worker, tmp_path):
@@ -128,7 +148,7 @@ def test_a_replayed_model_seeds_the_shard(events, predictions, start_worker, tmp
     assert predictions.values(200) == piped(records)[300:]
 
 
-def test_topics_that_cannot_work_are_refused(events, predictions):
+def test_topics_that_cannot_work_are_refused(events, predictions, tmp_path):
     assert f"no topic '{events.name}'" in refusal("run", events.url, "--output", predictions.url)
     assert f"no topic '{events.name}'" in refusal("replay", events.url)
     assert not events.exists()
@@ -138,11 +158,17 @@ def test_topics_that_cannot_work_are_refused(events, predictions):
     assert "two purposes" in refusal("replay", events.url, "--feed", events.url)
     assert "has 2" in refusal(*run, predictions.url, "--shards", 3)
     assert "same keys" in refusal(*run, predictions.url, "--shards", 2, "--labels", labels.url)
+    assert "needs a trained model" in refusal(*run, predictions.url, "--no-learn")
+    nowhere = ["--rejects", tmp_path / "missing" / "rejects.jsonl", "--model", "nb"]
+    assert "cannot write --rejects" in refusal(*run, predictions.url, *nowhere, status=1)
     assert not predictions.exists()
 
 
 def test_a_replay_does_not_wait_for_an_absent_broker():
-    assert "cannot reach Kafka" in refusal("replay", f"kafka://{HOST}:{free_port()}/events", status=1)
+    with socket.socket() as deaf:
+        deaf.bind((HOST, 0))
+        url = f"kafka://{HOST}:{deaf.getsockname()[1]}/events"
+        assert "cannot reach Kafka" in refusal("replay", url, status=1)
 
 
 def test_an_output_that_always_refuses_ends_the_worker(events, predictions, start_worker):

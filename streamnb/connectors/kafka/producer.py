@@ -175,6 +175,8 @@ def _explained() -> Iterator[None]:
         cause = error.__cause__ or error
         if is_denial(error):
             raise StreamnbError(f"Kafka refused to let us write: {cause}") from None
+        if getattr(cause, "retriable", False) or isinstance(cause, errors.KafkaTimeoutError):
+            raise ProducerFailed(f"Kafka did not take our messages: {cause}") from None
         if isinstance(cause, errors.UnknownError):
             raise WriteRefused(
                 "Kafka called a message invalid, as a compacted topic does one with no key"

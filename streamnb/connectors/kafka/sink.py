@@ -1,4 +1,4 @@
-"""A topic as a sink, outside any transaction: after a crash, lines may come again, but none is lost."""
+"""A topic as a sink, outside any transaction: after a crash or an outage, lines may come again, but none is lost."""
 
 import asyncio
 import logging
@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from streamnb.connectors.base import Lines
 from streamnb.connectors.delivery import Position
+from streamnb.connectors.kafka.cluster import Unavailable
 from streamnb.connectors.kafka.parcels import parcel_of
-from streamnb.connectors.kafka.producer import Destination, Parcel, Producer
+from streamnb.connectors.kafka.producer import Destination, Parcel, Producer, ProducerFailed, WriteRefused
 from streamnb.connectors.kafka.topic import Topic
 
 log = logging.getLogger("streamnb")
@@ -58,14 +59,23 @@ class KafkaSink:
     async def send(self, parcels: Sequence[Parcel]) -> None:
         try:
             async with asyncio.timeout_at(self._give_up_at) as self._deadline:
-                if self._producer.worn_out:
-                    await self._producer.start()
-                await self._producer.send(parcels)
+                await self._topic.cluster.patiently(lambda: self._attempt(parcels))
         except TimeoutError:
             log.warning("stopping, though Kafka has not confirmed the last messages to %s", self._topic.name)
             raise BrokenPipeError from None
         finally:
             self._deadline = None
+
+    async def _attempt(self, parcels: Sequence[Parcel]) -> None:
+        if self._producer.worn_out:
+            await self._producer.start()
+        try:
+            await self._producer.send(parcels)
+        except WriteRefused:
+            raise
+        except ProducerFailed as failure:
+            await self._producer.start()
+            raise Unavailable(str(failure)) from None
 
     def position(self) -> Position:
         return {}

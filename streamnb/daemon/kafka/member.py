@@ -63,9 +63,17 @@ class _Member:
         await self._warm_up()
         destinations = await layout.create()
         log.info("joining group %s, whose state is in topic %s", layout.group, layout.state.name)
+        # It outlives each attendance, so that one outage is one stall however often we try to rejoin.
+        watch = self._start(self._watch_cluster())
+        try:
+            await self._keep_attending(destinations, watch)
+        finally:
+            await _cancel(watch)
+
+    async def _keep_attending(self, destinations: dict[str, Destination], watch: asyncio.Task[None]) -> None:
         while True:
             try:
-                await self._attend(destinations)
+                await self._attend(destinations, watch)
                 return
             except (ProducerFailed, Unavailable) as failure:
                 self._refusals += isinstance(failure, WriteRefused)
@@ -76,7 +84,7 @@ class _Member:
                 # Only a new assignment says what is ours. Taking a shard back unasked could fence its owner.
                 log.warning("%s; rejoining the group", failure)
             await asyncio.sleep(REJOIN_SECONDS)
-            destinations = await layout.create()
+            destinations = await self._layout.create()
 
     async def _warm_up(self) -> None:
         """Before joining, so that a standby has nothing left to load or compile."""
@@ -88,15 +96,15 @@ class _Member:
         gc.collect()
         gc.freeze()
 
-    async def _attend(self, destinations: dict[str, Destination]) -> None:
+    async def _attend(self, destinations: dict[str, Destination], watch: asyncio.Task[None]) -> None:
         """Returns once stopped."""
         membership = Membership(self._layout.state, self._layout.group, self._changed.set)
-        duties = [self._start(membership.attend()), self._start(self._watch_cluster())]
+        attendance = self._start(membership.attend())
         self._attending, standing_by = True, False
         try:
             while not self._stopping:
                 self._changed.clear()
-                for duty in duties:
+                for duty in (attendance, watch):
                     if duty.done():
                         duty.result()
                 await self._drop_lost(membership)
@@ -112,7 +120,7 @@ class _Member:
         finally:
             # Shards end first: leaving the group lets the next owner in.
             await asyncio.gather(*map(self._drop, list(self._shards)))
-            await _cancel(*duties)
+            await _cancel(attendance)
             self._attending = False
 
     def _start(self, coroutine: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
@@ -160,7 +168,6 @@ class _Member:
                 task.result()
 
 
-async def _cancel(*tasks: asyncio.Task[None]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+async def _cancel(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.gather(task, return_exceptions=True)
