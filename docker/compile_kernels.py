@@ -33,5 +33,6 @@ if __name__ == "__main__":
             Path(name).write_text(text)
             replay(name, "--output", f"{name}.csv")
         replay("rows.jsonl", *LATE_LABELS)
+        replay("rows.jsonl", "--model", "nb", "--binning", "mdl")
         for model in MODEL_NAMES:
             replay("rows.jsonl", "--model", model, "--explain")

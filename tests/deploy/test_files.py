@@ -1,8 +1,13 @@
 import json
+import os
 import re
+import subprocess
+import sys
 
+import pytest
 import yaml
 
+from streamnb.models.registry import MODEL_NAMES
 from streamnb.telemetry.collector import JobCollector
 from streamnb.telemetry.monitor import Monitor
 from tests.deploy.support import DEPLOY, ROOT, UNIT, compose_services, kubernetes_objects, output_of
@@ -73,3 +78,23 @@ def test_systemd_accepts_the_unit():
 def test_the_image_has_a_default_command_that_works():
     result = run_command(*json.loads(re.search(r"^CMD (.*)", DOCKERFILE, re.MULTILINE)[1]))
     assert (result.returncode, result.stdout.split()[:2]) == (0, ["usage:", "streamnb"])
+
+
+@pytest.mark.soak
+def test_the_image_leaves_nothing_to_compile(tmp_path):
+    env = {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+    script = ROOT / "docker" / "compile_kernels.py"
+    subprocess.run([sys.executable, script], env={**os.environ, **env}, check=True)
+    compiled = set(tmp_path.glob("kernels/**/*.nbc"))
+    rows = tmp_path / "rows.jsonl"
+    rows.write_text(run_command("demo", "--emit", "-", "--rate", 0).stdout)
+    for options in (
+        *(("--model", model, "--explain") for model in MODEL_NAMES),
+        ("--binning", "mdl", "--model", "nb", "--delay", 50),
+        ("--positive", "late", "--text", "weather", "--state", tmp_path / "model"),
+    ):
+        assert run_command("replay", rows, *options, env=env).returncode == 0
+    assert run_command("inspect", tmp_path / "model", env=env).returncode == 0
+    assert run_command("evaluate", rows, "--cv", 2, env=env).returncode == 0
+    assert compiled
+    assert set(tmp_path.glob("kernels/**/*.nbc")) == compiled
