@@ -10,7 +10,7 @@ from streamnb.core.batch import Batch
 from streamnb.core.cells import type_cells
 from streamnb.core.state import Floats2, Ints
 from streamnb.engine.engine import Engine
-from streamnb.engine.labels import NO_LABEL
+from streamnb.engine.labels import NO_LABEL, note_all_read
 from streamnb.engine.learner import Served
 from streamnb.engine.steps import Steps
 from streamnb.engine.tally import decide_steps
@@ -63,7 +63,7 @@ class Direct:
             self._label[0] = self._class_of[slot]
         self._model.process(self._teaching.work, 0, 1)
         if slot == NO_LABEL and (classes_changed := self._model.classes > len(self._learner.classes)):
-            self._learner.name_clusters(self._model.classes)
+            self._follow_classes()
         self._uncounted.append(slot)
         return classes_changed or len(self._uncounted) == _UNCOUNTED_ROWS
 
@@ -71,7 +71,7 @@ class Direct:
         if self._uncounted:
             self._learner.ledger.unserved += len(self._uncounted)
             self._learner.ledger.learned += len(self._uncounted)
-            self._learner.book.note_read(np.array(self._uncounted, np.int32))
+            note_all_read(self._learner.book, np.array(self._uncounted, np.int32))
             self._uncounted.clear()
 
     def predict(self, batch: Batch) -> tuple[Floats2, Ints]:
@@ -86,14 +86,12 @@ class Direct:
         """Learn each row, after predicting it if `serve` says so."""
         steps, learner = self._steps(batch), self._learner
         steps.slot[:], steps.work.serve[:] = slots, serve or not self._model.supervised
-        learner.book.note_read(slots)
+        note_all_read(learner.book, slots)
         if serve:
             learner.ledger.predictions += batch.rows
         else:
             learner.ledger.unserved += batch.rows
         served = list(learner.run(steps, self._notes, 0, batch.rows, learn=True))
-        if not self._model.supervised:
-            learner.name_clusters(self._model.classes)
         self._follow_classes()
         return served
 
@@ -104,6 +102,8 @@ class Direct:
         return steps
 
     def _follow_classes(self) -> None:
+        if not self._model.supervised:
+            self._learner.name_clusters(self._model.classes)
         for steps in (self._asking, self._teaching):
             steps.make_room(self._learner.width)
         self._answer = self._asking.work.probabilities[0].data

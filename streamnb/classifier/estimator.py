@@ -248,7 +248,7 @@ class Classifier(base.Classifier):
             distinct, places = frames.factorize(() if labels is None else labels)
             if len(places) != len(frame):
                 raise UsageError(f"the frame has {len(frame):,} rows, but there are {len(places):,} labels")
-            slots = np.array([*map(self._slot, distinct), NO_LABEL], np.int32)[places]
+            slots = np.array([*map(self._slot, distinct), NO_LABEL], np.int32).take(places)
         runs = []
         for batch in batches:
             served = self._direct.learn(batch, slots[batch.position[0] :][: batch.rows], serve)

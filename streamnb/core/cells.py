@@ -16,10 +16,11 @@ from streamnb.core.state import Bytes
 
 MISSING_BITS = 0x7FF8 << 48
 _HASH_MASK = (1 << 51) - 1
+_DATE_LENGTH = len("2024-01-05")
 _EXACT_INTEGERS = 1 << 53
 _EXACT_POWERS = np.array([10.0**power for power in range(23)])
 
-_SPACE, _PLUS, _MINUS, _POINT, _ZERO, _LOWER_E = b" +-.0e"
+_SPACE, _PLUS, _MINUS, _POINT, _ZERO, _LOWER_E, _SLASH = b" +-.0e/"
 _NO_BREAK_SPACE, _EN_QUAD, _ZERO_WIDTH_SPACE, _NARROW_SPACE, _WIDE_SPACE = (
     int.from_bytes(space.encode(), "big") for space in "\xa0\u2000\u200b\u202f\u3000"
 )
@@ -44,8 +45,25 @@ def _text_value(digest: int) -> float:
 
 
 @inner
+def _date(text: Bytes, start: int) -> int:
+    """20240105 for `2024-01-05` or `2024/01/05`, else 0. As categories, days would each teach only noise."""
+    mark, number = text[start + 4], 0
+    if (mark != _MINUS and mark != _SLASH) or text[start + 7] != mark:
+        return 0
+    for place in range(_DATE_LENGTH):
+        if place != 4 and place != 7:
+            if not _ZERO <= text[start + place] <= _ZERO + 9:
+                return 0
+            number = number * 10 + text[start + place] - _ZERO
+    return number if 1 <= number // 100 % 100 <= 12 and 1 <= number % 100 <= 31 else 0
+
+
+@inner
 def _word_value(text: Bytes, start: int, end: int) -> float:
     """Text that is no number. Booleans and non-finite numbers are spelled in any letter case."""
+    date = _date(text, start) if end - start == _DATE_LENGTH else 0
+    if date:
+        return float(date)
     first = start + (text[start] == _MINUS or text[start] == _PLUS)
     if 3 <= end - first <= 8:
         word = 0

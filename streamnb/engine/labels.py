@@ -4,12 +4,14 @@ A label takes a slot when it is first read, and a class only when it is first le
 no prediction.
 """
 
+import functools
 import re
 import unicodedata
 
 import numpy as np
 
 from streamnb.core import limits
+from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Ints, Longs, State
 from streamnb.engine.index import KeyIndex
 from streamnb.engine.results import BAD_LABEL, CLASS_LIMIT
@@ -39,10 +41,16 @@ def class_name(spelling: str) -> str:
 
 def class_key(spelling: str) -> str:
     """What spellings of one class share. A single letter keeps its case: `a` and `A` are often both meant."""
-    name = unicodedata.normalize("NFC", class_name(spelling))
+    name = class_name(unicodedata.normalize("NFKC", spelling))
     if _WHOLE_NUMBER.fullmatch(name):
         return name.removeprefix("+")
     return name if len(name) == 1 else name.casefold()
+
+
+@functools.lru_cache(maxsize=_SPELLINGS)
+def _bare(name: str) -> str:
+    """What labels share that may be slips for one another."""
+    return class_key(name).rstrip(".,;:!?'\"。").lstrip("'\"").casefold() or name
 
 
 class LabelBook(State):
@@ -90,17 +98,12 @@ class LabelBook(State):
         slot = self.find(name)
         if slot == NO_LABEL:
             slot = self._take_slot(name)
-            if len(name) == 1 and self.find(name.swapcase()) not in (NO_LABEL, slot):
-                self._warn(NO_LABEL, f"the labels {name.swapcase()!r} and {name!r} are kept as two classes")
+            twins = (other for other in self.names if other != name and _bare(other) == _bare(name))
+            if NO_LABEL not in self._warned and (twin := next(twins, None)):
+                self._warn(NO_LABEL, f"the labels {twin!r} and {name!r} are kept as two classes")
         elif name != self.names[slot]:
             self._warn(slot, f"the label {name!r} is taken as the class {self.names[slot]!r}")
         return slot
-
-    def note_read(self, slots: Ints) -> None:
-        """For labels that did not pass through `read_rows`."""
-        slots = slots[slots != NO_LABEL]
-        self.labels_read += len(slots)
-        self.last_read[slots] = np.maximum(self.last_read[slots], self.labels_read)
 
     def pin(self, slot: int) -> None:
         self.last_read[slot] = _NEVER_ABSENT
@@ -147,3 +150,17 @@ class LabelBook(State):
         if subject not in self._warned:
             self._warned.add(subject)
             self._warnings.append(message)
+
+
+@inner
+def note_read(book: LabelBook, slot: int) -> None:
+    if slot != NO_LABEL:
+        book.labels_read += 1
+        book.last_read[slot] = max(book.last_read[slot], book.labels_read)
+
+
+@kernel
+def note_all_read(book: LabelBook, slots: Ints) -> None:
+    """For labels that did not pass through `read_rows`."""
+    for index in range(len(slots)):
+        note_read(book, slots[index])

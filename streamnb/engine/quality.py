@@ -1,18 +1,20 @@
 """Working out the scores from a copy of the tally."""
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.core.state import Floats, Longs, Longs2
+from streamnb.core.state import Longs, Longs2
 from streamnb.engine.stats import ClassQuality, Quality, Ranking, Scores
 from streamnb.engine.tally import (
     ACTUAL,
+    CHANCE,
     CLAIMED,
     CORRECT,
     DELAY,
     GUESS,
-    LOSS,
     MAJORITY_HIT,
     NO_CHANGE_HIT,
     RECENT,
@@ -25,6 +27,13 @@ from streamnb.engine.tally import (
 _LOPSIDED_SHARE = 0.85
 
 
+class _Totals(NamedTuple):
+    majority_hits: float
+    no_change_hits: float
+    loss: float
+    delay: float
+
+
 class ScoreSheet:
     """Shares nothing with the tally, so any thread may read it later."""
 
@@ -32,7 +41,7 @@ class ScoreSheet:
         self.names, self.positive_slot = tuple(names), positive_slot
         self.served, self.scored = tally.served, tally.scored
         self.per_class = tally.per_class[: len(names)].copy()
-        self.totals = tally.totals.copy()
+        self.totals = _Totals(tally.majority_hits, tally.no_change_hits, tally.loss - math.log(tally.chances), tally.delay)
         self.guesses = tally.guesses[: self.served].copy()
         self.scored_before = int(tally.scored_before[self.served % RECENT])
         self.outcomes = tally.outcomes[: self.scored].copy()
@@ -46,9 +55,10 @@ class ScoreSheet:
         per_class = np.zeros_like(self.per_class)
         for column, slots in columns.items():
             per_class[:, column] = np.bincount(slots[slots >= 0], minlength=len(self.names))
+        sums = self.outcomes.sum(axis=0)
         recent = self._quality(
             per_class,
-            self.outcomes.sum(axis=0),
+            _Totals(sums[MAJORITY_HIT], sums[NO_CHANGE_HIT], -np.log(self.outcomes[:, CHANCE]).sum(), sums[DELAY]),
             len(self.outcomes),
             len(self.guesses),
             self.scored - self.scored_before,
@@ -57,7 +67,7 @@ class ScoreSheet:
         lopsided = ranking is not None and self.per_class[:, ACTUAL].max() >= _LOPSIDED_SHARE * self.scored
         return Scores(overall, recent, ranking, bool(lopsided))
 
-    def _quality(self, per_class: Longs2, totals: Floats, rows: int, served: int, covered: int) -> Quality:
+    def _quality(self, per_class: Longs2, totals: _Totals, rows: int, served: int, covered: int) -> Quality:
         classes = [
             ClassQuality(name, actual, _share(hits, claimed), _share(hits, actual), shown / max(served, 1))
             for name, (actual, claimed, hits, shown) in zip(self.names, per_class.tolist(), strict=True)
@@ -68,11 +78,11 @@ class ScoreSheet:
         return Quality(
             rows=rows,
             accuracy=_share(hits, rows),
-            majority_accuracy=_share(totals[MAJORITY_HIT], rows),
-            no_change_accuracy=_share(totals[NO_CHANGE_HIT], rows),
+            majority_accuracy=_share(totals.majority_hits, rows),
+            no_change_accuracy=_share(totals.no_change_hits, rows),
             kappa=_share(hits - by_chance, rows - by_chance),
-            log_loss=_share(totals[LOSS], rows),
-            label_delay_rows=_share(totals[DELAY], rows),
+            log_loss=_share(totals.loss, rows),
+            label_delay_rows=_share(totals.delay, rows),
             label_coverage=_share(min(covered, served), served),
             classes=tuple(sorted(classes, key=lambda quality: -quality.rows)),
         )

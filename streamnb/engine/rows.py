@@ -10,7 +10,7 @@ from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bools, Bytes, Ints, Longs, State
 from streamnb.engine.columns import Columns
 from streamnb.engine.index import NO_KEY, add, find
-from streamnb.engine.labels import NO_LABEL, LabelBook
+from streamnb.engine.labels import NO_LABEL, LabelBook, note_read
 
 # Why `read_rows` stopped short.
 NEW_SPELLING, LABEL_CANDIDATE, SEVERAL_LABELS = range(3)
@@ -139,9 +139,7 @@ def _slot(rows: Rows, cell: int) -> int:
         book.spellings.notes[entry, 0] = rows.answer
     rows.answer = UNKNOWN
     slot = book.spellings.notes[entry, 0]
-    if slot != NO_LABEL:
-        book.labels_read += 1
-        book.last_read[slot] = max(book.last_read[slot], book.labels_read)
+    note_read(book, slot)
     return slot  # type: ignore[no-any-return]
 
 

@@ -7,16 +7,17 @@ import numpy as np
 from streamnb.core import limits
 from streamnb.core.intrinsics import bits_to_single, double_to_bits, single_to_bits
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.state import Floats, Floats2, Ints, Ints2, Longs, Longs2, State
+from streamnb.core.state import Floats2, Ints, Ints2, Longs, Longs2, State
 from streamnb.engine.labels import NO_LABEL, LabelBook
 from streamnb.engine.ledger import rows_since
 from streamnb.engine.pending import BASELINES, LIKELIEST, LIKELIEST_KEPT, PREDICTED, ROW
 from streamnb.engine.steps import Steps
 
 RECENT = 1_000
-# Columns of `Tally.per_class`, and of `Tally.outcomes`, whose last four `Tally.totals` sums.
+_RING = np.uint64(RECENT)
+# Columns of `Tally.per_class`, and of `Tally.outcomes`.
 ACTUAL, CLAIMED, CORRECT, SERVED = range(4)
-TRUTH, GUESS, MAJORITY_HIT, NO_CHANGE_HIT, LOSS, DELAY = range(6)
+TRUTH, GUESS, MAJORITY_HIT, NO_CHANGE_HIT, CHANCE, DELAY = range(6)
 # So many classes have a histogram of their probabilities: the first ones seen, and `--positive`.
 TRACKED = 4
 # Its bins are even in the log of the odds, from 2^-24 to 2^24.
@@ -24,6 +25,7 @@ _OCTAVES, _BITS_PER_OCTAVE = 48, 4
 BINS = _OCTAVES << _BITS_PER_OCTAVE
 # A probability is published with six decimals, so none counts as smaller.
 _LEAST_PROBABILITY = 1e-6
+_LEAST_PRODUCT = 1e-290
 
 
 class Tally(State):
@@ -37,7 +39,12 @@ class Tally(State):
     majority: int
     last_label: int
     per_class: Longs2
-    totals: Floats
+    # Sums over the scored rows. The latest chances are multiplied, and join the loss with one logarithm.
+    majority_hits: int
+    no_change_hits: int
+    delay: int
+    loss: float
+    chances: float
     # Rings of the latest predictions, of `scored` at each, and of the latest scored rows.
     guesses: Ints
     scored_before: Longs
@@ -52,7 +59,7 @@ class Tally(State):
         self.threshold = math.nan if threshold is None else threshold
         self.positive = self.majority = self.last_label = -1
         self.per_class = np.zeros((limits.CLASSES, 4), np.int64)
-        self.totals = np.zeros(DELAY + 1)
+        self.chances = 1.0
         self.guesses, self.scored_before = np.zeros(RECENT, np.int32), np.zeros(RECENT, np.int64)
         self.outcomes = np.zeros((RECENT, DELAY + 1))
         self.tracked = np.arange(TRACKED, dtype=np.int32)
@@ -151,8 +158,8 @@ def tally_steps(
             if predicted >= 0:
                 guess = book.slot_of[predicted]
                 per_class[guess, SERVED] += 1
-            tally.guesses[tally.served % RECENT] = guess
-            tally.scored_before[tally.served % RECENT] = tally.scored
+            place = np.uint64(tally.served) % _RING
+            tally.guesses[place], tally.scored_before[place] = guess, tally.scored
             tally.served += 1
             if entry >= 0:
                 notes[entry, PREDICTED], notes[entry, BASELINES] = guess, baselines
@@ -165,14 +172,18 @@ def tally_steps(
         if truth == NO_LABEL:
             continue
 
-        outcome = tally.outcomes[tally.scored % RECENT]
-        outcome[TRUTH], outcome[GUESS], outcome[DELAY] = truth, guess, delay
-        outcome[MAJORITY_HIT] = baselines >> 16 == truth + 1
-        outcome[NO_CHANGE_HIT] = baselines & 0xFFFF == truth + 1
         chance = _served_chance(steps, notes, step, book.class_of[truth], classes)
-        outcome[LOSS] = -math.log(max(chance, _LEAST_PROBABILITY))
-        for column in range(MAJORITY_HIT, DELAY + 1):
-            tally.totals[column] += outcome[column]
+        majority_hit, no_change_hit = baselines >> 16 == truth + 1, baselines & 0xFFFF == truth + 1
+        outcome = tally.outcomes[np.uint64(tally.scored) % _RING]
+        outcome[TRUTH], outcome[GUESS], outcome[DELAY] = truth, guess, delay
+        outcome[MAJORITY_HIT], outcome[NO_CHANGE_HIT] = majority_hit, no_change_hit
+        outcome[CHANCE] = max(chance, _LEAST_PROBABILITY)
+        tally.majority_hits += majority_hit
+        tally.no_change_hits += no_change_hit
+        tally.delay += delay
+        tally.chances *= outcome[CHANCE]
+        if tally.chances < _LEAST_PRODUCT:
+            tally.loss, tally.chances = tally.loss - math.log(tally.chances), 1.0
         for track in range(TRACKED):
             slot = tally.tracked[track]
             chance = _served_chance(steps, notes, step, book.class_of[slot], classes)

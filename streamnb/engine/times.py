@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamnb.core.batch import TEXT, Batch
+from streamnb.core.batch import NUMBER, TEXT, Batch
 from streamnb.core.cells import is_missing, is_number, type_cells
 from streamnb.core.hashing import column_key
 from streamnb.core.kernel import inner, kernel
@@ -100,5 +100,7 @@ def read_times(batch: Batch, column: int, times: Floats) -> None:
         for cell in range(batch.offsets[row], batch.offsets[row + 1]):
             value = batch.value[cell]
             if batch.column[cell] == column and not is_missing(value):
-                start, end = batch.start[cell], batch.end[cell]
-                times[row] = _in_seconds(value) if is_number(value) else _timestamp(batch.text, start, end)  # type: ignore[arg-type]
+                # A date's value is a number too, so the text comes first.
+                spelled = batch.kind[cell] != NUMBER
+                time = _timestamp(batch.text, batch.start[cell], batch.end[cell]) if spelled else math.nan
+                times[row] = _in_seconds(value) if math.isnan(time) and is_number(value) else time

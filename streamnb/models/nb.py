@@ -9,6 +9,7 @@ from streamnb.core.lanes import LANES, load, store
 from streamnb.core.state import Bytes, Floats, State
 from streamnb.models.base import ModelOptions, Work
 from streamnb.models.bayes import explain_score, is_known, two_likeliest, wants_evidence
+from streamnb.models.binning import Binning
 from streamnb.models.counts import Counts, slide
 from streamnb.models.encoder import Encoder
 from streamnb.models.multinomial import KeyCounts, cite_keys, find_keys, learn_keys, ratio, take_column
@@ -21,6 +22,7 @@ from streamnb.models.windowed import WindowModel
 _FACTORS = 24
 # Keys outlive the window: their counts are halved after so many window lengths.
 _HALF_LIFE = 10
+_SAMPLE_ROWS_PER_BIN = 64
 
 
 class _Parts(State):
@@ -47,6 +49,11 @@ class NaiveBayes(WindowModel):
         self.parts = parts = _Parts()
         parts.encoder, parts.rows, parts.window = self.encoder, self.rows, self.window
         parts.counts, parts.key_counts = self.counts, self.key_counts
+
+    def make_binning(self) -> Binning:
+        binning = super().make_binning()
+        binning.sample_rows = _SAMPLE_ROWS_PER_BIN * binning.bins
+        return binning
 
     def rebuild(self) -> None:
         self.counts.recount(self.window, self.class_room)
