@@ -32,6 +32,7 @@ class Direct:
         self._copy: dict[Any, Any] = {}
         # Two prepared steps on the one row, so that a call has nothing to set up.
         self._asking, self._teaching = (Steps(self._row.batch, 1, False) for _ in range(2))
+        self._many = Steps(self._row.batch, 0, False)
         self._asking.work.frozen = True
         self._teaching.work.serve[0] = not self._model.supervised
         self._label, self._class_of = self._teaching.work.label.data, self._learner.book.class_of.data
@@ -77,15 +78,15 @@ class Direct:
     def predict(self, batch: Batch) -> tuple[Floats2, Ints]:
         """The probabilities and the predicted class of each row."""
         steps, classes = self._steps(batch), len(self._learner.classes)
-        steps.work.frozen = True
+        steps.work.frozen, steps.work.serve[:], steps.work.label[:] = True, True, -1
         self._model.process(steps.work, 0, batch.rows)
         decide_steps(self._learner.tally, steps, batch.rows, classes)
-        return steps.work.probabilities[:, :classes], steps.predicted
+        return steps.work.probabilities[: batch.rows, :classes].copy(), steps.predicted[: batch.rows].copy()
 
     def learn(self, batch: Batch, slots: Ints, serve: bool) -> list[Served]:
         """Learn each row, after predicting it if `serve` says so."""
         steps, learner = self._steps(batch), self._learner
-        steps.slot[:], steps.work.serve[:] = slots, serve or not self._model.supervised
+        steps.slot[: batch.rows], steps.work.serve[:] = slots, serve or not self._model.supervised
         note_all_read(learner.book, slots)
         if serve:
             learner.ledger.predictions += batch.rows
@@ -97,7 +98,10 @@ class Direct:
 
     def _steps(self, batch: Batch) -> Steps:
         type_cells(batch)
-        steps = Steps(batch, batch.rows, False)
+        if len(self._many.slot) < batch.rows:
+            self._many = Steps(batch, batch.rows, False)
+        steps = self._many
+        steps.work.batch = batch
         steps.make_room(self._learner.width)
         return steps
 

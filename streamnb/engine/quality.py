@@ -41,7 +41,9 @@ class ScoreSheet:
         self.names, self.positive_slot = tuple(names), positive_slot
         self.served, self.scored = tally.served, tally.scored
         self.per_class = tally.per_class[: len(names)].copy()
-        self.totals = _Totals(tally.majority_hits, tally.no_change_hits, tally.loss - math.log(tally.chances), tally.delay)
+        self.totals = _Totals(
+            tally.majority_hits, tally.no_change_hits, tally.loss - math.log(tally.chances), tally.delay
+        )
         self.guesses = tally.guesses[: self.served].copy()
         self.scored_before = int(tally.scored_before[self.served % RECENT])
         self.outcomes = tally.outcomes[: self.scored].copy()
@@ -58,7 +60,9 @@ class ScoreSheet:
         sums = self.outcomes.sum(axis=0)
         recent = self._quality(
             per_class,
-            _Totals(sums[MAJORITY_HIT], sums[NO_CHANGE_HIT], -np.log(self.outcomes[:, CHANCE]).sum(), sums[DELAY]),
+            _Totals(
+                sums[MAJORITY_HIT], sums[NO_CHANGE_HIT], -np.log(self.outcomes[:, CHANCE]).sum(), sums[DELAY]
+            ),
             len(self.outcomes),
             len(self.guesses),
             self.scored - self.scored_before,

@@ -63,6 +63,7 @@ class Stretch:
         self._plain = []
         self._arrays = []
         self._cells = np.zeros(0, np.int64)
+        self._offsets = np.zeros(0, np.int32)
         keys, kinds = [], []
         for key, (_, values, owners) in zip(self.names, kept, strict=True):
             held = self._add_text(values) if isinstance(values, pl.Series) else values
@@ -96,17 +97,25 @@ class Stretch:
         rows = min(max(fitting, 1), most_rows, self.rows - first)
         last = first + rows
 
-        batch = Batch(0, rows * width)
+        cells = rows * width
+        if len(self._offsets) <= rows:
+            # Batches share what is the same in all of them: fresh memory costs more than filling it does.
+            self._offsets = np.arange(rows + 1, dtype=np.int32) * np.int32(width)
+            self._columns, self._no_text = np.tile(self._keys, rows), np.zeros(cells, np.int32)
+            self._cell_kinds = np.tile(self._kinds, rows)
+        batch = Batch(0, 0)
         batch.rows, batch.names, batch.text = rows, self.names, self._text
         batch.position = np.arange(position, position + rows)
-        batch.offsets = np.arange(rows + 1, dtype=np.int32) * np.int32(width)
-        batch.column.reshape(rows, width)[:] = self._keys
-        batch.kind.reshape(rows, width)[:] = self._kinds
-        value, start, end = (cells.reshape(rows, width) for cells in (batch.value, batch.start, batch.end))
+        batch.offsets, batch.column = self._offsets[: rows + 1], self._columns[:cells]
+        batch.kind, batch.value = self._cell_kinds[:cells].copy(), np.empty(cells)
+        batch.start = batch.end = self._no_text[:cells]
+        if self._size:
+            batch.start, batch.end = np.zeros((2, cells), np.int32)
+        value, start, end = (each.reshape(rows, width) for each in (batch.value, batch.start, batch.end))
         for place, (kind, held) in enumerate(zip(self._kinds.tolist(), self._plain, strict=True)):
             if kind == NUMBER:
                 value[:, place] = held[first:last]
-            else:
+            elif self._size:
                 start[:, place], end[:, place] = held[first:last], held[first + 1 : last + 1]
         if self._arrays:
             self._add_elements(batch, first, last)

@@ -36,7 +36,7 @@ class _Parts(State):
 
 
 class NaiveBayes(WindowModel):
-    period = 4096
+    period = 5000
     uses_keys = True
     explains_as_it_scores = True
 
