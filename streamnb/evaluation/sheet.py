@@ -79,8 +79,8 @@ class Sheet:
 
     def add(self, truth: Ints, classes: Ints, probabilities: Floats2, predicted: Ints) -> None:
         """`predicted` and the columns of `probabilities` go by the order of `classes`."""
-        if (truth < 0).any():
-            truth, probabilities, predicted = (part[truth >= 0] for part in (truth, probabilities, predicted))
+        if not (labelled := truth >= 0).all():
+            truth, probabilities, predicted = truth[labelled], probabilities[labelled], predicted[labelled]
         levels = np.rint(probabilities * CERTAIN).astype(np.int32)
         guess = np.append(classes, -1)[predicted]
         hits = guess == truth

@@ -38,7 +38,8 @@ def run_tasks(tasks: Sequence[Task[Answer]], show: Callable[[float], None]) -> I
         try:
             while waiting or started:
                 while waiting and len(started) < workers * _AHEAD_PER_WORKER:
-                    started.append(pool.submit(_run, *waiting.popleft()))
+                    number, task = waiting.popleft()
+                    started.append(pool.submit(_run, number, task))
                 wait(
                     [future for future in started if not future.done()] or started,
                     _REDRAW_SECONDS,

@@ -36,7 +36,7 @@ class Bitsets(State):
 
 @inner
 def item_of(bitsets: Bitsets, column: int, code: int) -> int:
-    return np.uint64(bitsets.counts.book.item[np.uint64(column), np.uint64(code)])  # type: ignore[return-value]
+    return bitsets.counts.book.item[column, code]  # type: ignore[no-any-return]
 
 
 @inner
@@ -68,7 +68,7 @@ def remove(result: Words, other: Words) -> None:
 @inner
 def toggle(bitsets: Bitsets, codes: Bytes, label: int, place: int) -> None:
     """Enter a row, or take it out again."""
-    word, bit = np.uint64(place >> 6), np.uint64(1) << np.uint64(place & 63)
+    word, bit = place >> 6, np.uint64(1) << np.uint64(place & 63)
     bitsets.classes[label, word] ^= bit
     for column in range(len(codes)):
         bitsets.items[item_of(bitsets, column, codes[column])][word] ^= bit

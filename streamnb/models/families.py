@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.state import Bytes, Ints3, Longs, Longs2, Shorts, State, Words
+from streamnb.core.state import Bytes, Ints3, Longs, Longs2, Shorts, State
 from streamnb.models.association import ranked_columns
 from streamnb.models.codebook import CODES
 from streamnb.models.counts import Counts, slide
@@ -34,7 +34,7 @@ class Families(State):
     counted: int  # the families after so many are still empty
     # [layer, item, class]. With all columns as children, the parent's own item holds all the context's rows.
     table: Ints3
-    items: Words
+    items: Longs
 
     scratch = ("items",)
 
@@ -69,7 +69,7 @@ class Families(State):
         wanted = (contexts.max() if one_child else contexts.sum()) + 1 + book.room - book.items
         layers = min(wanted, self.most_layers) if len(members) else 0
         self.table = np.zeros((layers, *self.counts.single.shape), np.int32)
-        self.layers, self.items = np.zeros(len(members), np.int64), np.zeros(book.width, np.uint64)
+        self.layers, self.items = np.zeros(len(members), np.int64), np.zeros(book.width, np.int64)
         self.counted = 0
         at_once = _RECOUNT_WORK // (window.size * (1 if one_child else book.width) + 1) + 1
         _count_more(self, window, at_once)
@@ -94,18 +94,18 @@ def _layer(families: Families, family: int, codes: Bytes) -> int:
         families.members[family, 2],
     )
     second_code = 0 if second == NONE else codes[second]
-    context = np.uint64(context_of(families, family, codes[np.uint64(parent)], second_code))
+    context = context_of(families, family, codes[parent], second_code)
     if families.layer_of[context] == 0:
         owner = 0 if child == NONE else family
         if families.layers[owner] + 1 < len(families.table):
             families.layers[owner] += 1
             families.layer_of[context] = families.layers[owner]
-    return np.uint64(families.layer_of[context])  # type: ignore[return-value]
+    return families.layer_of[context]  # type: ignore[no-any-return]
 
 
 @inner
 def _add(families: Families, first: int, stop: int, codes: Bytes, label: int, change: int) -> None:
-    item, items, target = families.counts.book.item, families.items, np.uint64(label)
+    item, items = families.counts.book.item, families.items
     if first < stop and families.members[first, 2] == NONE:
         for column in range(len(codes)):
             items[column] = item[column, codes[column]]
@@ -116,10 +116,10 @@ def _add(families: Families, first: int, stop: int, codes: Bytes, label: int, ch
         layer = families.table[index]
         if child == NONE:
             for column in range(len(items)):
-                layer[items[column], target] += change
+                layer[items[column], label] += change
         elif codes[child]:
-            layer[item[child, 0], target] += change
-            layer[item[child, codes[child]], target] += change
+            layer[item[child, 0], label] += change
+            layer[item[child, codes[child]], label] += change
 
 
 @inner
@@ -144,4 +144,4 @@ def slide_families(families: Families, window: Window, rows: Rows, row: int) -> 
     add_to_families(families, rows.codes[row], rows.label[row], 1)
     slide(families.counts, window, rows, row)
     if families.counted < len(families.members):
-        _count_more(families, window, np.int64(1))
+        _count_more(families, window, 1)

@@ -167,6 +167,7 @@ def _extend(miner: Miner, until: int) -> None:
         target, length = parent[TARGET], parent[LENGTH]
         if target != ALL_ROWS and parent[OPPOSING] == 0:
             continue
+        limits = len(miner.least_own) - 1 if target == ALL_ROWS else target
         gather(miner, parent, LONGEST, rows)
         intersect(own_rows, rows, rows if target == ALL_ROWS else bitsets.classes[target])
         miner.work_left -= (length + 2 + len(miner.cells) - parent[_NEXT]) * cost
@@ -174,11 +175,11 @@ def _extend(miner: Miner, until: int) -> None:
             cell = miner.cells[index]
             matches = bitsets.items[item_of(bitsets, cell // CODES, cell % CODES)]
             own = overlap(own_rows, matches)
-            if own < miner.least_own[target]:
+            if own < miner.least_own[limits]:
                 continue
             opposing = overlap(rows, matches) - own
             miner.work_left -= cost
-            within = opposing <= miner.most_opposing[target]
+            within = opposing <= miner.most_opposing[limits]
             if not within and length + 1 == miner.longest:
                 continue
             child = miner.queue[miner.size]

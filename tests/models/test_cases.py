@@ -158,10 +158,11 @@ def test_a_support_is_met_exactly_and_infinite_growth_is_valid_json(model):
     # 0.55 * 100 exceeds 55 in floating point.
     records = [{"x": "u" if row < 55 else "v", "y": "a"} for row in range(100)] + [{"x": "v", "y": "b"}] * 100
     random.Random(0).shuffle(records)
-    parameters = {
-        **dict.fromkeys(("nbsp", "aodsp", "bcep"), {"support": 0.55, "opposing_support": 0}),
-        **dict.fromkeys(("rs", "ehs"), {"support": 0.55, "confidence": 1}),
-    }.get(model, {})
+    parameters = {}
+    if model in ("nbsp", "aodsp", "bcep"):
+        parameters = {"support": 0.55, "opposing_support": 0}
+    elif model in ("rs", "ehs"):
+        parameters = {"support": 0.55, "confidence": 1}
     engine = fitted(model, records, parameters=parameters)
     patterns = json.loads(json.dumps(engine.describe(), allow_nan=False))["patterns"]
     if model != "cluster":

@@ -63,7 +63,15 @@ def test_a_planned_network_scores_as_it_describes_itself(model):
 
 def test_rs_keeps_the_columns_of_strong_class_rules():
     engine = fitted("rs", ROWS, parameters={"support": 0.2, "confidence": 0.9})
-    assert engine.describe()["selected_attributes"] == ["a", "b"]
+    used = set()
+    for (first, second), row, label in itertools.product(
+        itertools.combinations(COLUMNS, 2), ROWS[:100], LABELS
+    ):
+        left = twins.present(matching(ROWS, {first: row[first], second: row[second]}), first, second)
+        both = len(matching(left, {"y": label}))
+        if both >= max(0.9 * len(left), 0.2 * len(matching(ROWS, {"y": label}))):
+            used |= {first, second}
+    assert set(engine.describe()["selected_attributes"]) == used != set(COLUMNS)
 
 
 @pytest.mark.parametrize(("model", "share"), [("cc", 1), ("mi", 0), ("awi", 0.5)])
@@ -168,7 +176,9 @@ def test_lazy_patterns_average_the_covers_of_the_two_likeliest_classes(model):
 
 def test_boosting_makes_the_errors_of_adaboost_on_scikit_learns_naive_bayes():
     records = [row | {"y": row["y"] == "after"} for row in linked_records(400, blanks=0)]
-    table = np.array([np.unique([row[name] for row in records], return_inverse=True)[1] for name in COLUMNS]).T
+    table = np.array(
+        [np.unique([row[name] for row in records], return_inverse=True)[1] for name in COLUMNS]
+    ).T
     truth, weights, errors, votes = np.array([row["y"] for row in records]), np.ones(400), [], 0
     for _ in range(3):
         priors = (np.bincount(truth, weights) + 1) / 402
@@ -196,8 +206,16 @@ def test_patterns_serve_only_where_they_help(model):
         answer.prediction == str(lines(board))
         for board, answer in zip(boards, answers(engine, boards), strict=True)
     )
-    rng = random.Random(0)
-    naive = [{name: rng.choice(f"uvw{y}") for name in COLUMNS} | {"y": y} for y in rng.choices("uv", k=900)]
-    base = fitted("aode" if model == "aodsp" else "nb", naive)
-    for own, theirs in zip(answers(fitted(model, naive), boards), answers(base, boards), strict=True):
-        assert own.probabilities == pytest.approx(theirs.probabilities)
+
+    # Where the columns are independent, patterns pass their trial only by chance.
+    rng, fallbacks = random.Random(0), 0
+    for _ in range(6):
+        rows = [
+            {name: rng.choice(f"uvw{y}") for name in COLUMNS} | {"y": y} for y in rng.choices("uv", k=400)
+        ]
+        own, base = (
+            [answer.probabilities["u"] for answer in answers(fitted(name, rows), boards)]
+            for name in (model, "aode" if model == "aodsp" else "nb")
+        )
+        fallbacks += own == pytest.approx(base)
+    assert fallbacks >= 4

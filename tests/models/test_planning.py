@@ -35,7 +35,7 @@ def test_resuming_in_the_middle_of_a_round_changes_nothing(model):
     assert model == "cluster" or engine.describe()["drift"]["events"]
 
 
-@pytest.mark.parametrize("model", [name for name in MODEL_NAMES if name not in ("blend", "cluster")])
+@pytest.mark.parametrize("model", [name for name in MODEL_NAMES if name != "cluster"])
 def test_the_strongest_evidence_names_the_column_that_decides(model):
     records, engine = [row | {"y": row["e"]} for row in linked_records(600, blanks=0)], new_engine(model)
     answers(engine, records[:580])

@@ -72,7 +72,9 @@ def test_tan_from_wekas_structure(shared_data, name):
     wekas = {row["attribute"]: row["parent"] for row in oracle(shared_data, f"{name}.TAN-structure")}
     # The board's symmetry makes ties, which Weka breaks by the order of the columns.
     if name != "tic-tac-toe":
-        edges = {frozenset([child, *above]) for child, above in engine.describe()["details"]["parents"].items()}
+        edges = {
+            frozenset([child, *above]) for child, above in engine.describe()["details"]["parents"].items()
+        }
         assert edges == {frozenset(edge) for edge in wekas.items() if edge[1]}
     model.adopt(np.array([names.index(wekas[child]) if wekas[child] else -1 for child in names]))
     served = [answer.probabilities for answer in answers(engine, unlabelled(records[:60]))]

@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 from streamnb.core.kernel import kernel
+from streamnb.core.state import Longs
 from streamnb.models.base import ModelOptions, ModelReport, Work
+from streamnb.models.bayes import two_likeliest, wants_evidence
 from streamnb.models.counts import Counts
 from streamnb.models.families import Families, slide_families
-from streamnb.models.papers.one_dependence import Estimators, score_average
+from streamnb.models.papers.one_dependence import Estimators, explain_average, score_average
 from streamnb.models.rows import Rows
 from streamnb.models.window import Window
 from streamnb.models.windowed import WindowModel
@@ -14,6 +16,7 @@ from streamnb.models.windowed import WindowModel
 
 class Aode(WindowModel):
     period = 4096
+    explains_as_it_scores = True
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
@@ -34,11 +37,7 @@ class Aode(WindowModel):
         self.families.catch_up(self.window)
 
     def score_and_learn(self, work: Work) -> None:
-        _score_and_learn(self.estimators, self.window, self.rows)
-
-    def explain(self, work: Work, row: int, best: int, second: int) -> None:
-        keys, step = self.encoder.columns.key, int(self.rows.step[row])
-        self.estimators.explain(self.rows.codes[row], self.classes, keys, work, step, best, second)
+        _score_and_learn(self.estimators, self.window, self.rows, self.encoder.columns.key, work)
 
     def report(self) -> ModelReport:
         parents = sorted(map(self.encoder.columns.name, self.families.members[:, 0].tolist()))
@@ -46,8 +45,13 @@ class Aode(WindowModel):
 
 
 @kernel
-def _score_and_learn(estimators: Estimators, window: Window, rows: Rows) -> None:
+def _score_and_learn(estimators: Estimators, window: Window, rows: Rows, keys: Longs, work: Work) -> None:
     for row in range(rows.count):
         score_average(estimators, rows.codes[row], rows.classes, rows.scores[row])
+        if wants_evidence(work, rows, row):
+            best, second = two_likeliest(rows.scores[row], rows.classes)
+            explain_average(
+                estimators, rows.codes[row], rows.classes, keys, work, rows.step[row], best, second
+            )
         if rows.label[row] >= 0:
             slide_families(estimators.families, window, rows, row)

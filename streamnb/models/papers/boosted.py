@@ -9,7 +9,15 @@ import numpy as np
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bools, Bytes, Floats, Floats2, Longs, State
 from streamnb.models.base import ModelOptions, ModelReport, Work
-from streamnb.models.bayes import cite, is_known, likeliest, log_joint, probability
+from streamnb.models.bayes import (
+    cite,
+    is_known,
+    likeliest,
+    log_joint,
+    probability,
+    two_likeliest,
+    wants_evidence,
+)
 from streamnb.models.counts import Counts, add
 from streamnb.models.families import MOST_CELLS
 from streamnb.models.papers.planned import PlannedModel
@@ -37,6 +45,7 @@ class Committee(State):
 class BoostedBayes(PlannedModel):
     """A step refits one member. Between steps, rows slide through all members with the weights they earn."""
 
+    explains_as_it_scores = True
     parameter_ranges: ClassVar = {**PlannedModel.parameter_ranges, "rounds": Range(10, 1, 100)}
 
     def __init__(self, options: ModelOptions) -> None:
@@ -89,11 +98,7 @@ class BoostedBayes(PlannedModel):
         _count(self.committee, self.window, member, 1.0)
 
     def score_and_learn(self, work: Work) -> None:
-        _score_and_learn(self.committee, self.window, self.rows)
-
-    def explain(self, work: Work, row: int, best: int, second: int) -> None:
-        keys, step = self.encoder.columns.key, int(self.rows.step[row])
-        _explain(self.committee, self.rows.codes[row], keys, work, step, best, second)
+        _score_and_learn(self.committee, self.window, self.rows, self.encoder.columns.key, work)
 
     def report(self) -> ModelReport:
         return replace(super().report(), details={"weighted_errors": self.committee.error.tolist()})
@@ -146,7 +151,7 @@ def _judge(
 
 
 @kernel
-def _score_and_learn(committee: Committee, window: Window, rows: Rows) -> None:
+def _score_and_learn(committee: Committee, window: Window, rows: Rows, keys: Longs, work: Work) -> None:
     voters, classes = len(committee.error), rows.classes
     for row in range(rows.count):
         scores = rows.scores[row]
@@ -159,6 +164,9 @@ def _score_and_learn(committee: Committee, window: Window, rows: Rows) -> None:
             share = 1.0 if voters < 2 else _vote(committee, member) / total
             for label in range(classes):
                 scores[label] = own[label] * share + (scores[label] if member else 0.0)
+        if wants_evidence(work, rows, row):
+            best, second = two_likeliest(rows.scores[row], rows.classes)
+            _explain(committee, rows.codes[row], keys, work, rows.step[row], best, second)
         if rows.label[row] < 0:
             continue
         place, members, weight = window.head, len(committee.row_weight), 1.0

@@ -31,6 +31,7 @@ class Clustering(PlannedModel):
     supervised = False
     parameter_ranges: ClassVar = {"clusters": Range(16, 1, _NAMES), "threshold": Range(math.nan, 0.0, 10.0)}
     period = 512
+    explains_as_it_scores = True
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
@@ -106,7 +107,7 @@ class Clustering(PlannedModel):
         if math.isnan(threshold):
             fellows = np.sort(distances[names == names[centre]])
             threshold = fellows[
-                min(max(len(fellows) >> self.random.integers(1, 4), _SMALLEST_CLUSTER), len(fellows) - 1)
+                min(max(len(fellows) >> int(self.random.integers(1, 4)), _SMALLEST_CLUSTER), len(fellows) - 1)
             ]
         self.last_used[self.mixture.names] = self.window.pushed
         return np.where(distances <= threshold, self.last_used.argmin(), names)
@@ -118,13 +119,13 @@ class Clustering(PlannedModel):
             return None
         scores = mixture.scores(self.window, places)
         scores[:, self.steps // 3 % len(mixture.names)] = -np.inf
-        return mixture.names[scores.argmax(axis=1)]
+        names: Longs = mixture.names[scores.argmax(axis=1)]
+        return names
 
     def score_and_learn(self, work: Work) -> None:
-        score_and_learn(self.mixture, self.window, self.rows, self._by_component)
-
-    def explain(self, work: Work, row: int, best: int, second: int) -> None:
-        self.mixture.explain(self.rows, row, self.encoder.columns.key, work, best, second)
+        score_and_learn(
+            self.mixture, self.window, self.rows, self.encoder.columns.key, work, self._by_component
+        )
 
     def report(self) -> ModelReport:
         sizes = self.mixture.counts.classes

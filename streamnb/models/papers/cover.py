@@ -39,11 +39,6 @@ class Cover(State):
         self.single = np.zeros(self.bitsets.counts.book.width)
         self.matching, self.complete = np.zeros((2, self.bitsets.words), np.uint64)
 
-    def explain(self, codes: Bytes, keys: Longs, work: Work, step: int, best: int, second: int) -> None:
-        """Enter the blocks and the items outside them as evidence."""
-        explain_score(self.bitsets.counts, self.single, codes, keys, work, step, best, second)
-        _explain_blocks(self, codes, keys, work, step, best, second)
-
 
 @inner
 def clear(cover: Cover) -> None:
@@ -91,9 +86,11 @@ def estimate(cover: Cover, codes: Bytes, columns: Longs, label: int) -> float:
 
 
 @kernel
-def _explain_blocks(
+def explain_cover(
     cover: Cover, codes: Bytes, keys: Longs, work: Work, step: int, best: int, second: int
 ) -> None:
+    """Enter the blocks and the items outside them as evidence."""
+    explain_score(cover.bitsets.counts, cover.single, codes, keys, work, step, best, second)
     for block in range(cover.count):
         columns = cover.blocks[block, : cover.sizes[block]]
         locate(cover, codes, columns)

@@ -126,7 +126,7 @@ def _disagree(predictions: Ints2, votes: Ints2, diversity: Floats) -> None:
     masks, rows = predictions.shape
     for mask in range(masks):
         for row in range(rows):
-            votes[row, np.uint64(predictions[mask, row])] += 1
+            votes[row, predictions[mask, row]] += 1
     for row in range(rows):
         majority = 0
         for label in range(votes.shape[1]):

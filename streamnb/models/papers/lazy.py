@@ -10,12 +10,27 @@ from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bytes, Floats, Ints2, Longs, State, Words
 from streamnb.models.association import informative_columns
 from streamnb.models.base import ModelOptions, ModelStats, PatternReport, Work
-from streamnb.models.bayes import is_known, likeliest, log_joint, score
+from streamnb.models.bayes import (
+    is_known,
+    likeliest,
+    log_joint,
+    score,
+    two_likeliest,
+    wants_evidence,
+)
 from streamnb.models.bitsets import Bitsets, intersect, item_of, narrow, overlap, slide_bitsets
 from streamnb.models.codebook import CODES
 from streamnb.models.counts import Counts, slide
 from streamnb.models.miner import LONGEST, as_pattern
-from streamnb.models.papers.cover import MOST_BLOCKS, Cover, clear, estimate, keep_block, locate
+from streamnb.models.papers.cover import (
+    MOST_BLOCKS,
+    Cover,
+    clear,
+    estimate,
+    explain_cover,
+    keep_block,
+    locate,
+)
 from streamnb.models.papers.planned import PlannedModel
 from streamnb.models.parameters import Range
 from streamnb.models.reports import strongest_patterns
@@ -54,6 +69,7 @@ class FrequentPatterns(PlannedModel):
     """A block grows while an item depends on it, within the class, by more than a parameter costs."""
 
     default_window = 2_000
+    explains_as_it_scores = True
     parameter_ranges: ClassVar = {
         "bins": Range(10, 2, 60),
         "support": Range(0.01, 0.0, 1.0),
@@ -87,12 +103,7 @@ class FrequentPatterns(PlannedModel):
         return True
 
     def score_and_learn(self, work: Work) -> None:
-        _score_and_learn(self.search, self.window, self.rows)
-
-    def explain(self, work: Work, row: int, best: int, second: int) -> None:
-        codes = self.rows.codes[row]
-        choose_blocks(self.search, codes, best)
-        self.cover.explain(codes, self.encoder.columns.key, work, int(self.rows.step[row]), best, second)
+        _score_and_learn(self.search, self.window, self.rows, self.encoder.columns.key, work)
 
     def patterns(self) -> list[PatternReport]:
         blocks = strongest_patterns(self.encoder, self.window, map(as_pattern, self.recent))
@@ -176,7 +187,7 @@ def _best_addition(search: Search, codes: Bytes, label: int, free: int, least: f
 
 
 @kernel
-def choose_blocks(search: Search, codes: Bytes, label: int) -> None:
+def _choose_blocks(search: Search, codes: Bytes, label: int) -> None:
     """Fill the cover with the class's blocks of two or more items."""
     cover, bitsets = search.cover, search.cover.bitsets
     rows = bitsets.counts.classes.sum()
@@ -200,7 +211,7 @@ def choose_blocks(search: Search, codes: Bytes, label: int) -> None:
 
 
 @kernel
-def _score_and_learn(search: Search, window: Window, rows: Rows) -> None:
+def _score_and_learn(search: Search, window: Window, rows: Rows, keys: Longs, work: Work) -> None:
     """Scores under different covers are not comparable, so each cover scores every class."""
     cover, bitsets, naive = search.cover, search.cover.bitsets, search.naive
     covers = min(_COVERS, rows.classes)
@@ -213,7 +224,7 @@ def _score_and_learn(search: Search, window: Window, rows: Rows) -> None:
         for _ in range(covers):
             chooser = likeliest(naive, rows.classes)
             naive[chooser] = -np.inf
-            choose_blocks(search, codes, chooser)
+            _choose_blocks(search, codes, chooser)
             for label in range(rows.classes):
                 scores[label] += log_joint(bitsets.counts, cover.single, codes, label) / covers
             for block in range(cover.count):
@@ -221,6 +232,10 @@ def _score_and_learn(search: Search, window: Window, rows: Rows) -> None:
                 locate(cover, codes, columns)
                 for label in range(rows.classes):
                     scores[label] += math.log(estimate(cover, codes, columns, label)) / covers
+        if wants_evidence(work, rows, row):
+            best, second = two_likeliest(rows.scores[row], rows.classes)
+            _choose_blocks(search, codes, best)
+            explain_cover(cover, codes, keys, work, rows.step[row], best, second)
         if rows.label[row] >= 0:
             slide_bitsets(bitsets, window, rows, row)
             slide(bitsets.counts, window, rows, row)
@@ -232,7 +247,7 @@ def _survey(search: Search, window: Window, places: Longs, cells: Ints2) -> int:
     found = 0
     for place in places:
         codes = window.codes[place]
-        choose_blocks(search, codes, np.int64(window.label[place]))  # type: ignore[arg-type]
+        _choose_blocks(search, codes, window.label[place])
         for block in range(search.cover.count):
             columns = search.cover.blocks[block, : search.cover.sizes[block]]
             for position in range(len(columns)):

@@ -8,7 +8,7 @@ from streamnb.core.cells import is_number
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bytes, Floats, Floats2, Floats3, Longs, State
 from streamnb.models.base import Work
-from streamnb.models.bayes import cite, explain_score, likeliest, log_joint
+from streamnb.models.bayes import cite, explain_score, likeliest, log_joint, two_likeliest, wants_evidence
 from streamnb.models.codebook import Codebook
 from streamnb.models.counts import Counts, add
 from streamnb.models.rows import Rows
@@ -40,7 +40,7 @@ class Mixture(State):
 
     def measure_columns(self) -> None:
         book = self.counts.book
-        self.numeric, self.counted = np.flatnonzero(book.bins > 2), (book.bins <= 2) * 1.0
+        self.numeric, self.counted = np.flatnonzero(book.bins > 2), (book.bins <= 2).astype(np.float64)
         self.origin = book.edges[self.numeric, 0]
         with np.errstate(over="ignore"):
             self.span = np.clip(
@@ -71,18 +71,11 @@ class Mixture(State):
         squares = np.nansum((points - points[centre]) ** 2, axis=1) + (codes != codes[centre]).sum(axis=1) / 4
         return np.sqrt(squares / len(self.counted))  # type: ignore[no-any-return]
 
-    def explain(self, rows: Rows, row: int, keys: Longs, work: Work, best: int, second: int) -> None:
-        """For the row just scored. `best` and `second` are names."""
-        if second in self.names:
-            place = keys, work, int(rows.step[row]), *np.searchsorted(self.names, [best, second]).tolist()
-            explain_score(self.counts, self.counted, rows.codes[row], *place)
-            _explain_numbers(self, *place)
-
 
 @inner
 def _place_point(mixture: Mixture, values: Floats) -> None:
     for index in range(len(mixture.point)):
-        value = values[np.uint64(mixture.numeric[index])]
+        value = values[mixture.numeric[index]]
         spans = min(max((value - mixture.origin[index]) / mixture.span[index], -_REACH), 1 + _REACH)
         mixture.point[index] = spans if is_number(value) else np.nan
 
@@ -131,7 +124,9 @@ def _score_window(mixture: Mixture, window: Window, places: Longs, scores: Float
 
 
 @kernel
-def score_and_learn(mixture: Mixture, window: Window, rows: Rows, by_component: Floats) -> None:
+def score_and_learn(
+    mixture: Mixture, window: Window, rows: Rows, keys: Longs, work: Work, by_component: Floats
+) -> None:
     """A row enters the window under its cluster's name. The components move only when they are refitted."""
     for row in range(rows.count):
         _score(mixture, rows.values[row], rows.codes[row], by_component)
@@ -139,13 +134,20 @@ def score_and_learn(mixture: Mixture, window: Window, rows: Rows, by_component: 
             rows.scores[row, name] = -np.inf
         for component in range(len(mixture.names)):
             rows.scores[row, mixture.names[component]] = by_component[component]
+        if wants_evidence(work, rows, row) and len(mixture.names) > 1:
+            best, second = two_likeliest(by_component, len(mixture.names))
+            _explain(mixture, rows.codes[row], keys, work, rows.step[row], best, second)
         if rows.label[row] >= 0:
             rows.label[row] = likeliest(rows.scores[row], rows.classes)
             push(window, rows, row)
 
 
 @kernel
-def _explain_numbers(mixture: Mixture, keys: Longs, work: Work, step: int, best: int, second: int) -> None:
+def _explain(
+    mixture: Mixture, codes: Bytes, keys: Longs, work: Work, step: int, best: int, second: int
+) -> None:
+    """For the row just scored. `best` and `second` are components."""
+    explain_score(mixture.counts, mixture.counted, codes, keys, work, step, best, second)
     for index in range(len(mixture.point)):
         weight = _log_density(mixture, best, index) - _log_density(mixture, second, index)
         cite(work, step, weight, keys[mixture.numeric[index]], 0, 0)

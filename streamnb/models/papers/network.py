@@ -8,7 +8,14 @@ import numpy as np
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bools, Bytes, Floats, Longs, State
 from streamnb.models.base import ModelOptions, ModelReport, Work
-from streamnb.models.bayes import FOLD_AT, cite, is_known, likeliest
+from streamnb.models.bayes import (
+    FOLD_AT,
+    cite,
+    is_known,
+    likeliest,
+    two_likeliest,
+    wants_evidence,
+)
 from streamnb.models.counts import Counts, add
 from streamnb.models.families import NONE, Families, add_to_families, context_of, slide_families
 from streamnb.models.papers.planned import PlannedModel
@@ -37,6 +44,7 @@ class Network(State):
 class NetworkModel(PlannedModel):
     """A subclass's planner chooses the columns and their parents."""
 
+    explains_as_it_scores = True
     smoothing = 1.0
 
     def __init__(self, options: ModelOptions) -> None:
@@ -49,11 +57,7 @@ class NetworkModel(PlannedModel):
         super().plan_fully()
 
     def score_and_learn(self, work: Work) -> None:
-        _score_and_learn(self.network, self.window, self.rows)
-
-    def explain(self, work: Work, row: int, best: int, second: int) -> None:
-        keys, step = self.encoder.columns.key, int(self.rows.step[row])
-        _explain(self.network, self.rows.codes[row], keys, work, step, best, second)
+        _score_and_learn(self.network, self.window, self.rows, self.encoder.columns.key, work)
 
     def selected_columns(self) -> Longs:
         return np.flatnonzero((self.encoder.columns.key != 0) & self.network.used)
@@ -100,7 +104,7 @@ def tally(
 @inner
 def _known_code(network: Network, codes: Bytes, column: int) -> int:
     code = codes[column] if codes[column] else network.stand_in[column]
-    return code if is_known(network.families.counts, column, code) else 0  # type: ignore[no-any-return]
+    return code if is_known(network.families.counts, column, code) else 0
 
 
 @inner
@@ -140,9 +144,12 @@ def _score(network: Network, codes: Bytes, classes: int, scores: Floats) -> None
 
 
 @kernel
-def _score_and_learn(network: Network, window: Window, rows: Rows) -> None:
+def _score_and_learn(network: Network, window: Window, rows: Rows, keys: Longs, work: Work) -> None:
     for row in range(rows.count):
         _score(network, rows.codes[row], rows.classes, rows.scores[row])
+        if wants_evidence(work, rows, row):
+            best, second = two_likeliest(rows.scores[row], rows.classes)
+            _explain(network, rows.codes[row], keys, work, rows.step[row], best, second)
         if rows.label[row] >= 0:
             slide_families(network.families, window, rows, row)
 

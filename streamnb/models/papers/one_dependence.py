@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.state import Bytes, Floats, Floats2, Longs, State, Words
+from streamnb.core.state import Bytes, Floats, Floats2, Longs, State
 from streamnb.models.base import Work
 from streamnb.models.bayes import FOLD_AT, cite, explain_score, is_known, probability, score
 from streamnb.models.families import Families, context_of
@@ -19,15 +19,15 @@ class Estimators(State):
 
     count: int
     parent: Longs
-    layer: Words
+    layer: Longs
     # [class, estimator]: the product of P(value | class, parent) over the other columns, over exp(`scale`).
     product: Floats2
     scale: Floats
     folded: Floats
 
     # Per column with a known value.
-    item: Words
-    missing_item: Words
+    item: Longs
+    missing_item: Longs
     values: Floats
 
     scratch = ("parent", "layer", "product", "scale", "folded", "item", "missing_item", "values")
@@ -39,74 +39,65 @@ class Estimators(State):
     def resize(self) -> None:
         counts, parents = self.families.counts, len(self.families.members)
         width, classes = counts.book.width, len(counts.classes)
-        self.parent, self.layer = np.zeros(parents, np.int64), np.zeros(parents, np.uint64)
+        self.parent, self.layer = np.zeros(parents, np.int64), np.zeros(parents, np.int64)
         self.product, self.scale, self.folded = (
             np.zeros((classes, parents)),
             np.zeros(classes),
             np.zeros(parents),
         )
-        self.item, self.missing_item = np.zeros(width, np.uint64), np.zeros(width, np.uint64)
+        self.item, self.missing_item = np.zeros(width, np.int64), np.zeros(width, np.int64)
         self.ones, self.values = np.ones(width), np.zeros(width)
-
-    def explain(
-        self, codes: Bytes, classes: int, keys: Longs, work: Work, step: int, best: int, second: int
-    ) -> None:
-        """For the row just scored."""
-        if self.count:
-            _explain_leader(self, codes, classes, keys, work, step, best, second)
-        else:
-            explain_score(self.families.counts, self.ones, codes, keys, work, step, best, second)
 
 
 @inner
 def _prepare(estimators: Estimators, codes: Bytes) -> int:
     """List the estimators and the known values. Returns how many of those there are."""
-    families, counts, known = estimators.families, estimators.families.counts, np.uint64(0)
+    families, counts, known = estimators.families, estimators.families.counts, 0
     for column in range(len(codes)):
         if is_known(counts, column, codes[column]):
             items = counts.book.item[column]
             estimators.item[known], estimators.missing_item[known] = items[codes[column]], items[0]
             estimators.values[known] = counts.values[column]
-            known += np.uint64(1)
-    count = np.uint64(0)
+            known += 1
+    count = 0
     for family in range(len(families.members)):
         parent = families.members[family, 0]
-        code = codes[np.uint64(parent)]
-        layer = families.layer_of[np.uint64(context_of(families, family, code, 0))]
+        code = codes[parent]
+        layer = families.layer_of[context_of(families, family, code, 0)]
         if layer and is_known(counts, parent, code):
             estimators.parent[count], estimators.layer[count] = parent, layer
-            count += np.uint64(1)
-    estimators.count = np.int64(count)  # type: ignore[assignment]
-    return np.int64(known)  # type: ignore[return-value]
+            count += 1
+    estimators.count = count
+    return known
 
 
 @inner
 def _parent_rows(estimators: Estimators, estimator: int, codes: Bytes, label: int) -> float:
-    counts, parent = estimators.families.counts, np.uint64(estimators.parent[estimator])
-    return counts.single[np.uint64(counts.book.item[parent, codes[parent]]), np.uint64(label)]  # type: ignore[no-any-return]
+    counts, parent = estimators.families.counts, estimators.parent[estimator]
+    return counts.single[counts.book.item[parent, codes[parent]], label]  # type: ignore[no-any-return]
 
 
 @inner
 def _multiply(estimators: Estimators, codes: Bytes, known: int, label: int) -> None:
-    families, target = estimators.families, np.uint64(label)
+    families = estimators.families
     item, missing_item, values = estimators.item, estimators.missing_item, estimators.values
-    product, top = estimators.product[target], -np.inf
+    product, top = estimators.product[label], -np.inf
     for estimator in range(estimators.count):
         layer = families.table[estimators.layer[estimator]]
         rows = _parent_rows(estimators, estimator, codes, label)
         # The loop takes in the parent too, to spare a branch; this cancels its factor.
-        above, below = rows + families.counts.values[np.uint64(estimators.parent[estimator])], rows + 1
+        above, below = rows + families.counts.values[estimators.parent[estimator]], rows + 1
         folded = 0.0
         for index in range(known):
-            above *= layer[item[index], target] + 1
-            below *= rows - layer[missing_item[index], target] + values[index]
+            above *= layer[item[index], label] + 1
+            below *= rows - layer[missing_item[index], label] + values[index]
             if below > FOLD_AT:
                 folded, above, below = folded + math.log(above / below), 1.0, 1.0
         product[estimator], estimators.folded[estimator], top = above / below, folded, max(top, folded)
     for estimator in range(estimators.count):
         if estimators.folded[estimator] != top:
             product[estimator] *= math.exp(estimators.folded[estimator] - top)
-    estimators.scale[target] = top
+    estimators.scale[label] = top
 
 
 @inner
@@ -114,12 +105,12 @@ def _share(
     estimators: Estimators, estimator: int, codes: Bytes, label: int, classes: int, rows: float
 ) -> float:
     """The estimator's P(class, row), over exp(`scale`)."""
-    counts, parent = estimators.families.counts, np.uint64(estimators.parent[estimator])
-    present = rows - counts.item_rows[np.uint64(counts.book.item[parent, 0])]
+    counts, parent = estimators.families.counts, estimators.parent[estimator]
+    present = rows - counts.item_rows[counts.book.item[parent, 0]]
     prior = (_parent_rows(estimators, estimator, codes, label) + 1) / (
         present + classes * counts.values[parent]
     )
-    return prior * estimators.product[np.uint64(label), estimator]  # type: ignore[no-any-return]
+    return prior * estimators.product[label, estimator]  # type: ignore[no-any-return]
 
 
 @inner
@@ -156,7 +147,7 @@ def given_parent(estimators: Estimators, estimator: int, codes: Bytes, column: i
 
 
 @kernel
-def _explain_leader(
+def explain_average(
     estimators: Estimators,
     codes: Bytes,
     classes: int,
@@ -167,6 +158,9 @@ def _explain_leader(
     second: int,
 ) -> None:
     """Enter the terms of the estimator that gave most to the best class, in the row just scored."""
+    if estimators.count == 0:
+        explain_score(estimators.families.counts, estimators.ones, codes, keys, work, step, best, second)
+        return
     counts, rows, leader, most = estimators.families.counts, _all_rows(estimators), 0, 0.0
     for estimator in range(estimators.count):
         share = _share(estimators, estimator, codes, best, classes, rows)

@@ -7,7 +7,8 @@ import numpy as np
 
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bools, Bytes, Floats, Floats2, Ints2, Longs, State
-from streamnb.models.bayes import log_joint, probability, score
+from streamnb.models.base import Work
+from streamnb.models.bayes import log_joint, probability, score, two_likeliest, wants_evidence
 from streamnb.models.bitsets import slide_bitsets, toggle
 from streamnb.models.codebook import CODES
 from streamnb.models.counts import add
@@ -18,11 +19,12 @@ from streamnb.models.papers.cover import (
     Cover,
     clear,
     estimate,
+    explain_cover,
     if_independent,
     keep_block,
     locate,
 )
-from streamnb.models.papers.one_dependence import Estimators, given_parent, score_average
+from streamnb.models.papers.one_dependence import Estimators, explain_average, given_parent, score_average
 from streamnb.models.rows import Rows
 from streamnb.models.window import Window
 
@@ -75,7 +77,8 @@ class Scorer(State):
         for _ in range(_SCALINGS if matched.any() else 0):
             weights = np.exp(unmatched)
             unmatched += np.log((seen + 1) / (weights * (odds / (odds @ weights)[:, None]).sum(axis=0) + 1))
-        scores[~matched] = base[~matched] + unmatched
+        # That is fitted to these very rows, so it must not count towards the hits.
+        scores[~matched] = base[~matched]
         return Outcome(scores.argmax(axis=1) == labels, base.argmax(axis=1) == labels, unmatched)
 
 
@@ -86,9 +89,7 @@ def _match(scorer: Scorer, patterns: Ints2, codes: Bytes) -> None:
     clear(cover)
     for pattern in range(len(patterns)):
         cells, block, size, adds = patterns[pattern], cover.blocks[cover.count], 0, False
-        while (
-            size < LONGEST and cells[size] and codes[np.uint64(cells[size] // CODES)] == cells[size] % CODES
-        ):
+        while size < LONGEST and cells[size] and codes[cells[size] // CODES] == cells[size] % CODES:
             block[size] = cells[size] // CODES
             size += 1
         if size < LONGEST and cells[size]:
@@ -179,9 +180,19 @@ def _score(scorer: Scorer, patterns: Ints2, codes: Bytes, classes: int, scores: 
 
 
 @kernel
-def score_and_learn(scorer: Scorer, patterns: Ints2, window: Window, rows: Rows) -> None:
+def score_and_learn(
+    scorer: Scorer, patterns: Ints2, window: Window, rows: Rows, keys: Longs, work: Work
+) -> None:
     for row in range(rows.count):
         _score(scorer, patterns, rows.codes[row], rows.classes, rows.scores[row])
+        if wants_evidence(work, rows, row):
+            best, second = two_likeliest(rows.scores[row], rows.classes)
+            if scorer.cover.count:
+                explain_cover(scorer.cover, rows.codes[row], keys, work, rows.step[row], best, second)
+            else:
+                explain_average(
+                    scorer.estimators, rows.codes[row], rows.classes, keys, work, rows.step[row], best, second
+                )
         if rows.label[row] >= 0:
             slide_bitsets(scorer.cover.bitsets, window, rows, row)
             slide_families(scorer.estimators.families, window, rows, row)

@@ -75,7 +75,7 @@ class PlannedModel(WindowModel):
 
 def lots(places: Longs) -> Floats:
     """A fixed number from 0 to 1 for each place in the window, out of step with any period in the data."""
-    return places * 0.6180339887498949 % 1
+    return places.astype(np.float64) * 0.6180339887498949 % 1
 
 
 def clear_gain(hits: Bools, rival_hits: Bools, standard_errors: float = 1.0) -> int:

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from streamnb.core.state import Ints2, Longs2
+from streamnb.core.state import Ints, Ints2, Longs, Longs2
 from streamnb.models.association import informative_columns
 from streamnb.models.base import ModelOptions, ModelStats, PatternReport
 from streamnb.models.bitsets import Bitsets
@@ -77,7 +77,9 @@ class RuleSelectionAndEdges(NetworkModel):
         elif self.miner.advance():
             of_class = self.phase == _CLASS_RULES
             rules = self._class_rules() if of_class else self._attribute_rules()
-            if len(rules) < (self.classes if of_class else _MOST_PROPOSALS) and self.level + 1 < len(self._thresholds):
+            if len(rules) < (self.classes if of_class else _MOST_PROPOSALS) and self.level + 1 < len(
+                self._thresholds
+            ):
                 self._mine(self.phase, self.level + 1)
             elif of_class:
                 self._select(rules)
@@ -101,12 +103,12 @@ class RuleSelectionAndEdges(NetworkModel):
             targets, least, np.full(len(least), self.window.size), 2 if of_class else 3, self.mining_work
         )
 
-    def _strong(self, both: Longs2, left: Longs2, right: Longs2) -> Longs2:
+    def _strong(self, both: Ints, left: Longs, right: Longs) -> Longs:
         """The indices of the strong rules, best first, from the rows that match their sides."""
         confidence = both / left
         lift = confidence * self.miner.target_rows[ALL_ROWS] / right
         strong = np.flatnonzero(
-            (both >= least_rows(self._thresholds[self.level][1], left * 1.0)) & (lift > 1 + 1e-9)
+            (both >= least_rows(self._thresholds[self.level][1], left.astype(np.float64))) & (lift > 1 + 1e-9)
         )
         return strong[np.lexsort((-both[strong], -lift[strong], -confidence[strong]))]
 
@@ -114,7 +116,8 @@ class RuleSelectionAndEdges(NetworkModel):
         """Left sides. A pair says nothing new if one of its items makes the rule alone."""
         found = self.miner.found
         class_rows = self.miner.target_rows[found[:, TARGET]].astype(np.int64)
-        rules = found[self._strong(found[:, OWN], found[:, OWN] + found[:, OPPOSING], class_rows)]
+        matching = found[:, OWN].astype(np.int64) + found[:, OPPOSING]
+        rules = found[self._strong(found[:, OWN], matching, class_rows)]
         items = rules[:, :2].astype(np.int64) * self.class_room + rules[:, TARGET, None]
         single = rules[:, LENGTH] == 1
         return rules[single | ~np.isin(items, items[single, 0]).any(axis=1), :3]

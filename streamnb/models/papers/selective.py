@@ -55,6 +55,7 @@ class PatternBayes(PlannedModel):
         "opposing_support": Range(math.nan, 0.0, 1.0),
         "length": Range(4, 1, LONGEST),
     }
+    explains_as_it_scores = True
     one_dependence, chained = False, False
 
     def __init__(self, options: ModelOptions) -> None:
@@ -171,17 +172,7 @@ class PatternBayes(PlannedModel):
         self.scorer.set_unmatched(self.best_unmatched)
 
     def score_and_learn(self, work: Work) -> None:
-        score_and_learn(self.scorer, self.cells, self.window, self.rows)
-
-    def explain(self, work: Work, row: int, best: int, second: int) -> None:
-        codes, place = (
-            self.rows.codes[row],
-            (self.encoder.columns.key, work, int(self.rows.step[row]), best, second),
-        )
-        if self.scorer.cover.count:
-            self.scorer.cover.explain(codes, *place)
-        else:
-            self.scorer.estimators.explain(codes, self.classes, *place)
+        score_and_learn(self.scorer, self.cells, self.window, self.rows, self.encoder.columns.key, work)
 
     def patterns(self) -> list[PatternReport]:
         return (

@@ -63,7 +63,7 @@ class TreeAugmented(NetworkModel):
         if not done:
             self._choose_stand_ins()
         cells = np.cumsum(self.book.codes[parents[done:]]) * self.book.items * self.classes
-        gains = np.zeros((min(np.searchsorted(cells, _STEP_CELLS) + 1, len(cells)), self.book.width))
+        gains = np.zeros((min(int(np.searchsorted(cells, _STEP_CELLS)) + 1, len(cells)), self.book.width))
         _measure_gains(self.network, done, self.classes, gains)
         self.gains = np.concatenate([self.gains, gains])
         if len(self.gains) < len(parents):
