@@ -11,11 +11,15 @@ import moa.streams.ArffFileStream;
 public class MoaTimer {
     public static void main(String[] arguments) throws Exception {
         ThreadMXBean clock = ManagementFactory.getThreadMXBean();
+        ArffFileStream stream = null;
+        List<Instance> rows = new ArrayList<>();
         for (int trial = 0; trial < arguments.length; trial += 3) {
-            ArffFileStream stream = new ArffFileStream(arguments[trial + 1], -1);
-            List<Instance> rows = new ArrayList<>();
-            while (stream.hasMoreInstances()) {
-                rows.add(stream.nextInstance().getData());
+            if (trial == 0 || !arguments[trial + 1].equals(arguments[trial - 2])) {
+                stream = new ArffFileStream(arguments[trial + 1], -1);
+                rows.clear();
+                while (stream.hasMoreInstances()) {
+                    rows.add(stream.nextInstance().getData());
+                }
             }
             Classifier learner = (Classifier) ClassOption.cliStringToObject(arguments[trial], Classifier.class, null);
             learner.setModelContext(stream.getHeader());

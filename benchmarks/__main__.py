@@ -1,6 +1,7 @@
 """Prints the benchmark tables as Markdown. BENCHMARK_DATA names the folder of public streams."""
 
 import argparse
+import compileall
 import importlib
 import json
 import os
@@ -13,6 +14,7 @@ import traceback
 from importlib import metadata
 from pathlib import Path
 
+import streamnb
 from benchmarks.harness import Bench, Unavailable
 
 # Each is a module here, with a `run(bench)`.
@@ -55,6 +57,8 @@ def main() -> int:
     if unknown := set(arguments.sections) - set(titles):
         parser.error(f"unknown section {min(unknown)}; choose from: {', '.join(titles)}")
     arguments.output.mkdir(parents=True, exist_ok=True)
+    # As installing a wheel does, so that no start has to compile the sources.
+    compileall.compile_dir(Path(streamnb.__file__).parent, quiet=1)
 
     with tempfile.TemporaryDirectory(prefix="streamnb-bench-") as work:
         bench = Bench(Path(work), arguments.output, arguments.quick, arguments.patience)

@@ -1,5 +1,6 @@
 """How time and memory grow with columns, classes and rows, on generated streams."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import polars as pl
@@ -22,6 +23,8 @@ _SHAPES = (
     (5_000, 10, 1_000, False),
     (30_000, 10, 2, True),
 )
+# Places in `_SHAPES`.
+_TENFOLD = {"columns": (1, 2, 3), "classes": (4, 5, 6)}
 _LENGTHS = {"nb": (200_000, 2_000_000, 20_000_000), "blend": (100_000, 1_000_000)}
 
 
@@ -52,6 +55,10 @@ def _shapes(bench: Bench) -> None:
         {"Columns": ",", "Of": "", "Classes": ",", **_FIGURES, "Vowpal Wabbit, rows/s": ",.0f"},
         rows,
     )
+    for what, steps in _TENFOLD.items():
+        for model, place in zip(_MODELS, (3, 5), strict=True):
+            slowdown = max(rows[few][place] / rows[many][place] for few, many in pairwise(steps))
+            bench.target(f"{model}: times slower at ten times the {what}, at worst", slowdown, "under", 10)
     bench.target(
         "Peak memory at any shape, MB", max(max(row[4], row[6]) for row in rows), "under", 300, ".0f"
     )

@@ -31,10 +31,10 @@ _BRIEF = 0.5
 def run(bench: Bench) -> None:
     main, streams = main_stream(bench), all_streams(bench)
     rates = {stream: _rates(bench, stream, stream is main) for stream in streams}
-    warm_up = [(learner, main, 1.0) for learner in MOA_LEARNERS]
+    warm_up = [(learner, main, 1.5) for learner in MOA_LEARNERS]
     trials = [
         (name, stream, seconds[stream is not main])
-        for stream in streams
+        for stream in sorted(streams, key=lambda stream: stream is not main)
         for name, seconds in _MOA_SECONDS.items()
     ]
     for (name, stream, _), rate in zip(
