@@ -68,6 +68,8 @@ def _dispatch(arguments: list[str]) -> int:
     if name in _DAEMONS:
         # Until the job takes the signal over, there is nothing to save, and stopping is no failure.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        # Collections would be an eighth of the start-up time. `supervise` turns them on again.
+        gc.disable()
     from streamnb.cli.sources import load_settings
 
     others = (settings_class(other) for other in COMMANDS if other != name)

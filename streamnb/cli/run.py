@@ -1,7 +1,9 @@
 """`streamnb run`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import AfterValidator
 
 from streamnb.cli.listen import Listen, listen_option
 from streamnb.cli.settings import (
@@ -15,12 +17,19 @@ from streamnb.cli.settings import (
     Place,
     option,
 )
+from streamnb.connectors.kafka.address import is_kafka
 from streamnb.connectors.kafka.security import KafkaSecurity
 
 if TYPE_CHECKING:
     from streamnb.daemon.job import Job
 
 OUTPUT, KAFKA = "output and state", "Kafka"
+
+
+def _no_topic(place: str) -> str:
+    if is_kafka(place):
+        raise ValueError("should be a folder (from topic to topic, state goes to a topic by itself)")
+    return place
 
 
 class StreamSettings(LearningSettings):
@@ -34,7 +43,9 @@ class StreamSettings(LearningSettings):
     output: Place = option("-, a .jsonl or .csv file, or kafka://HOST:PORT/TOPIC", Flag("DEST", OUTPUT), "-")
     explain: bool = option("add each prediction's strongest evidence", Flag(group=OUTPUT), False)
     rejects: Place | None = option("where refused records go, whole, with the reason", Flag("DEST", OUTPUT))
-    state: Place | None = option("save the model here, and resume from here", Flag("DIR", OUTPUT))
+    state: Annotated[Place, AfterValidator(_no_topic)] | None = option(
+        "save the model here, and resume from here", Flag("DIR", OUTPUT)
+    )
     listen: Listen | None = listen_option(OUTPUT)
 
     labels: Place | None = option("a second source, of labels to join by id", Flag("SOURCE", LATE_LABELS))

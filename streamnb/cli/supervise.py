@@ -24,6 +24,7 @@ def supervise(job: Job, listen: str | None, display: Display = show_status) -> i
     monitor = Monitor()
     # A full collection over all that has been imported would hold a prediction up for tens of milliseconds.
     gc.freeze()
+    gc.enable()
     status = None
     try:
         status = asyncio.run(_serve_watched(job, monitor, listener, display))

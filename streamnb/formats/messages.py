@@ -36,7 +36,7 @@ class _MessageScanner(JsonScanner):
 class MessageReader:
     """Its results depend on nothing that it read before, so one reader can serve every partition."""
 
-    def __init__(self, hints: Hints = Hints()) -> None:  # noqa: B008
+    def __init__(self, hints: Hints) -> None:
         self._hints = hints
         self._scanner = _MessageScanner(hints)
 

@@ -38,6 +38,7 @@ def copying_rows(count, rare_share=0.5, names=("no", "yes")):
         ["run", "--model", "nonsense"],
         ["run", "--threshold", "0.5"],
         ["run", "absent.csv"],
+        ["run", "--state", "kafka://localhost:9092/state"],
         ["replay"],
         ["inspect", "absent"],
         ["demo", "--emit", "rows.jsonl"],
