@@ -62,8 +62,8 @@ def _sharding(bench: Bench) -> None:
         rows.append((stream.name, *accuracies))
     bench.table(
         "What shards cost in accuracy",
-        "Percent right with `blend`, test-then-train. Rows are dealt out by Kafka's hash of their id, and each"
-        " shard is a model that sees only its own.",
+        "Percent right with `blend`, test-then-train. Rows are dealt out by Kafka's hash of their id, and"
+        " each shard is a model that sees only its own.",
         {"Stream": ""} | {f"`--shards {count}`": ".1f" for count in _SHARDS},
         [*rows, ("**mean**", *np.mean([row[1:] for row in rows], axis=0))],
     )
@@ -87,10 +87,10 @@ async def _on_broker(bench: Bench, rig: "_Rig") -> None:
     bench.table(
         "Kafka to Kafka, on a backlog",
         f"Apache Kafka {KAFKA_VERSION} on the same machine, and {count:,} keyed JSON messages of"
-        f" {rig.stream.name} in one partition. A worker runs for some seconds, with transactions and snapshots."
-        " Then it is killed, and started again to run twice as long or to the end. Rates are messages per"
-        " worker CPU-second past start-up. The plain loop consumes, parses, predicts, learns and sends one"
-        " message at a time with aiokafka, with no guarantee.",
+        f" {rig.stream.name} in one partition. A worker runs for some seconds, with transactions and"
+        " snapshots. Then it is killed, and started again to run twice as long or to the end. Rates are"
+        " messages per worker CPU-second past start-up. The plain loop consumes, parses, predicts, learns and"
+        " sends one message at a time with aiokafka, with no guarantee.",
         {
             "Model": "",
             "Rate": ",.0f",

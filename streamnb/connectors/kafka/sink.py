@@ -1,4 +1,4 @@
-"""A topic as a sink, outside any transaction: after a crash or an outage, lines may come again, but none is lost."""
+"""A topic as a sink, outside any transaction: after a crash or an outage, lines may come again."""
 
 import asyncio
 import logging

@@ -14,7 +14,7 @@ from streamnb.connectors.delivery import Delivery
 from streamnb.connectors.kafka.producer import Destination, Parcel
 from streamnb.connectors.kafka.sink import KafkaSink
 from streamnb.connectors.kafka.stretch import Stretch
-from streamnb.core.batch import Batch
+from streamnb.core.batch import NUMBER, Batch
 from streamnb.core.errors import UsageError
 from streamnb.core.hashing import column_key
 from streamnb.daemon.job import Job
@@ -63,9 +63,9 @@ async def _feed(job: Job, source: Source, sink: KafkaSink, rejects: Sink | None,
             for warning in delivery.parsed.warnings:
                 log.warning("%s", warning)
             reporter.refused(refused, delivery.source, delivery.unit)
-            if refused and rejects is not None:
-                lines = reject_lines(refused, delivery.source, delivery.unit)
-                await rejects.write(Lines(lines, np.array([r.position for r in refused]), delivery.origin))
+            if rejects is not None and (kept := [*delivery.parsed.further_parts, *refused]):
+                lines = reject_lines(kept, delivery.source, delivery.unit)
+                await rejects.write(Lines(lines, np.array([r.position for r in kept]), delivery.origin))
     check_refused_share(monitor)
 
 
@@ -97,6 +97,7 @@ def _ids(batch: Batch, column: str) -> list[bytes | None]:
     ids: list[bytes | None] = [None] * batch.rows
     cells = np.flatnonzero(batch.column[: batch.offsets[batch.rows]] == column_key(column))
     rows = batch.offsets[: batch.rows + 1].searchsorted(cells, "right") - 1
-    for row, cell in zip(rows.tolist(), cells.tolist(), strict=True):
-        ids[row] = batch.cell_text(cell).encode() or None
+    text, parts = batch.text.tobytes(), (batch.kind[cells], batch.start[cells], batch.end[cells])
+    for row, cell, kind, start, end in zip(*(part.tolist() for part in (rows, cells, *parts)), strict=True):
+        ids[row] = (batch.cell_text(cell).encode() if kind == NUMBER else text[start:end]) or None
     return ids
