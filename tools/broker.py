@@ -1,4 +1,4 @@
-"""A local, single-node Apache Kafka, for `make broker`, the tests and the benchmarks.
+"""A local Apache Kafka, for `make broker`, the tests and the benchmarks.
 
 Needs Java 17 or newer. Maven fetches Kafka on first use.
 """
@@ -126,8 +126,12 @@ class Broker:
         settings: Mapping[str, str] | None = None,
         secure_port: int | None = None,
         format_options: Sequence[str] = (),
+        joining: "Broker | None" = None,
     ) -> None:
-        """`secure_port` adds a SASL_SSL listener, which `settings` and `format_options` must configure."""
+        """`secure_port` adds a SASL_SSL listener, which `settings` and `format_options` must configure.
+
+        With `joining`, it is a further node of that broker's cluster, and no controller.
+        """
         self.folder = folder
         self.port = port or free_port()
         self.address = f"{HOST}:{self.port}"
@@ -143,6 +147,15 @@ class Broker:
             "log.dirs": "data",
             **(settings or {}),
         }
+        self._cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        if joining is not None:
+            self._cluster = joining._cluster
+            own = {
+                "process.roles": "broker",
+                "node.id": str(self.port),
+                "listeners": f"PLAINTEXT://{self.address}",
+            }
+            self._settings = joining._settings | own
 
     @property
     def running(self) -> bool:
@@ -162,8 +175,13 @@ class Broker:
         config = "server.properties"
         (self.folder / config).write_text("".join(f"{k}={v}\n" for k, v in self._settings.items()))
         if not (self.folder / "data").exists():
-            cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-            storage = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "--config", config]
+            storage = [
+                "kafka.tools.StorageTool",
+                "format",
+                f"--cluster-id={self._cluster}",
+                "--config",
+                config,
+            ]
             _run([*java, *storage, *self._format_options], self.folder)
         with self.log.open("ab") as log:
             self._process = subprocess.Popen(

@@ -66,8 +66,8 @@ class Topic:
 
         return asyncio.run(administer())
 
-    def create(self, partitions=1, settings=None):
-        wanted = NewTopic(self.name, partitions, 1, topic_configs=settings)
+    def create(self, partitions=1, settings=None, replicas=1):
+        wanted = NewTopic(self.name, partitions, replicas, topic_configs=settings)
         assert self._administer(lambda admin: admin.create_topics([wanted])).topic_errors[0][1] == 0
         eventually(self.exists, f"topic {self.name}")
         return self

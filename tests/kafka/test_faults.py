@@ -1,6 +1,7 @@
 """Exactly once, whatever is killed. Each test has a short form, and a long one for `make soak`."""
 
 import asyncio
+import contextlib
 import json
 import random
 import re
@@ -229,6 +230,33 @@ def test_a_long_outage_fails_the_health_check_and_loses_nothing(shaky, start_wor
     broker.kill()
     for worker in workers:
         worker.stop()
+
+
+@pytest.mark.soak
+def test_the_nodes_of_a_cluster_fail_in_turn(broker_tools, tmp_path, start_worker):
+    replicated = {f"{log}.replication.factor": "3" for log in ("offsets.topic", "transaction.state.log")}
+    spread = {f"{log}.num.partitions": "6" for log in ("offsets.topic", "transaction.state.log")}
+    with contextlib.ExitStack() as stack:
+        first = stack.enter_context(Broker(tmp_path / "0", settings=replicated | spread))
+        nodes = [stack.enter_context(Broker(tmp_path / name, joining=first)) for name in "12"]
+        events, predictions = Topic(first, "events").create(6, replicas=3), Topic(first, "predictions")
+        source = f"kafka://{nodes[0].address},{nodes[1].address}/events"
+        arguments = [source, "--output", nodes[0].url("predictions"), "--shards", 3, "--group", "cluster"]
+        workers = [start_worker(*arguments, "--log-format", "json") for _ in range(2)]
+        with Traffic(events) as traffic:
+            for node, end in zip(nodes, (Broker.kill, Broker.stop), strict=True):
+                predictions.messages(len(traffic.records) + 100)
+                end(node)
+                predictions.messages(len(traffic.records) + 100)
+                node.start()
+                time.sleep(5)  # to catch up, and be in sync again
+        sent = sorted(record["id"] for record in traffic.records)
+        assert sorted(line["id"] for line in predictions.values(len(sent))) == sent
+        for worker in workers:
+            worker.stop()
+        state = events.sibling("cluster.state")
+        assert sum(state.inspected("--shard", shard)["rows"] for shard in range(3)) == len(sent)
+        assert [message.key for message in state.messages()] == [b"snapshot"] * 3
 
 
 @pytest.mark.parametrize("model", ["gnbc", pytest.param("blend", marks=pytest.mark.soak)])

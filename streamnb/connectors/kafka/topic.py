@@ -157,7 +157,9 @@ class Topic:
         return found
 
     async def delete_before(self, partition: int, offset: int) -> None:
-        request = DeleteRecordsRequest([(self.name, [(partition, offset)])], REQUEST_SECONDS * 1000)
+        """It does not wait for the other replicas to follow, since one of them may be down."""
+        request = DeleteRecordsRequest([(self.name, [(partition, offset)])], 0)
         await self.refresh()
         reply = await self.ask_leader(self._leaders.get(partition), request)
-        check(reply.topics[0][1][0][2], f"delete old records of {self.name}")
+        if (code := reply.topics[0][1][0][2]) != errors.RequestTimedOutError.errno:
+            check(code, f"delete old records of {self.name}")
