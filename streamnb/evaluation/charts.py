@@ -11,6 +11,7 @@ from streamnb.evaluation.friedman import Friedman
 from streamnb.evaluation.markup import Markup, tag
 
 _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 300, 70, 24, 12, 44
+_MARK_ROW = 10
 WIDE, NARROW = 960, 468
 
 
@@ -60,6 +61,8 @@ def line_chart(
     diagonal: bool = False,
 ) -> Markup:
     right, bottom = width - _RIGHT, _HEIGHT - _BOTTOM
+    # Models often flag the same place, so each has a row of its own below the axis.
+    marked = [line for line in series if line.marks]
     x = _Scale(x_axis, np.concatenate([line.x for line in series]), _LEFT, right)
     y = _Scale(y_axis, np.concatenate([line.y for line in series]), bottom, _TOP)
     parts = [
@@ -77,8 +80,10 @@ def line_chart(
         parts.append(_line(_LEFT, bottom, right, _TOP, class_="grid"))
     # The baselines come last, and should lie underneath.
     parts += [_curve(line, x, y) for line in reversed(series)]
+    parts += [_marks(line, x, _HEIGHT + _MARK_ROW * row) for row, line in enumerate(marked)]
     legend = [tag("span", tag("i", style=_swatch(line)), line.name) for line in series]
-    return _figure(caption, width, _HEIGHT, parts, tag("div", *legend, class_="legend"))
+    height = _HEIGHT + _MARK_ROW * len(marked)
+    return _figure(caption, width, height, parts, tag("div", *legend, class_="legend"))
 
 
 def critical_difference_diagram(caption: str, names: Sequence[str], test: Friedman) -> Markup:
@@ -123,18 +128,18 @@ def _curve(line: Series, x: _Scale, y: _Scale) -> Markup:
     points = [(x(across), y(up)) for across, up in zip(line.x.tolist(), line.y.tolist(), strict=True)]
     path = " ".join(f"{across:.1f},{up:.1f}" for across, up in points)
     dots = [tag("circle", cx=across, cy=up, r=3) for across, up in points if line.dotted or len(points) == 1]
-    marks = [
-        tag(
-            "path",
-            tag("title", f"{line.name}: drift at row {at:,}"),
-            d=f"M{x(at):.1f} {_HEIGHT - _BOTTOM - 9}l4 9h-8z",
-        )
-        for at in line.marks
-    ]
     drawn = tag(
         "polyline", points=path, stroke=line.colour, stroke_dasharray="5 4" if line.dashed else "none"
     )
-    return tag("g", tag("title", line.name), drawn, *dots, *marks, fill=line.colour)
+    return tag("g", tag("title", line.name), drawn, *dots, fill=line.colour)
+
+
+def _marks(line: Series, x: _Scale, top: int) -> Markup:
+    marks = (
+        tag("path", tag("title", f"{line.name}: drift at row {at:,}"), d=f"M{x(at):.1f} {top}l4 8h-8z")
+        for at in line.marks
+    )
+    return tag("g", *marks, fill=line.colour)
 
 
 def _swatch(line: Series) -> str:

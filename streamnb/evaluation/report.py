@@ -1,6 +1,7 @@
 """One self-contained page about a comparison. It has no script, and loads nothing."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from importlib import resources
 
 import numpy as np
@@ -87,13 +88,14 @@ def _ranks(groups: Mapping[str, Sequence[Result]]) -> list[Markup]:
 
 def _figures(group: Sequence[Result], in_order: bool) -> Iterator[Markup]:
     models = group[: -len(BASELINES)]
-    colours = [_COLOURS[place % len(_COLOURS)] for place in range(len(models))] + list(_GREYS)
-    colour_of = dict(zip((result.contender for result in group), colours, strict=True))
+    # Once the colours run out, they come again in dashes.
+    pens = itertools.cycle((colour, dashed) for dashed in (False, True) for colour in _COLOURS)
+    pen_of = {result.contender: next(pens) for result in models}
+    pen_of |= {baseline: (grey, True) for baseline, grey in zip(BASELINES, _GREYS, strict=True)}
 
     def series(result: Result, curve: Curve) -> Series:
-        return Series(
-            str(result.contender), colour_of[result.contender], *curve, result.contender in BASELINES
-        )
+        colour, dashed = pen_of[result.contender]
+        return Series(str(result.contender), colour, *curve, dashed)
 
     if in_order:
         lines = [
@@ -113,26 +115,22 @@ def _figures(group: Sequence[Result], in_order: bool) -> Iterator[Markup]:
         caption = f"GA fitness by generation, {'the latest' if in_order else 'in the first fold'}"
         yield line_chart(caption, lines, Axis("generation", ",.0f"), Axis("best fitness"))
     for key in dict.fromkeys(key for result in models for key, _ in result.contender.swept):
-        yield _sweep(key, models)
+        yield _sweep(key, models, series)
 
 
-def _sweep(key: str, models: Sequence[Result]) -> Markup:
+def _sweep(key: str, models: Sequence[Result], series: Callable[[Result, Curve], Series]) -> Markup:
     """A line for each model and each combination of the other swept values."""
-    accuracies: dict[Contender, dict[str, float]] = {}
+    families: dict[Contender, dict[str, Result]] = {}
     for result in models:
         others = dict(result.contender.swept)
         if key in others:
             value = str(others.pop(key))
             family = Contender(result.contender.model, tuple(others.items()))
-            accuracies.setdefault(family, {})[value] = result.scores.accuracy
-    values = list(next(iter(accuracies.values())))
-    places = np.arange(len(values), dtype=float)
-    lines = [
-        Series(
-            str(family), _COLOURS[number % len(_COLOURS)], places, np.array([*found.values()]), dotted=True
-        )
-        for number, (family, found) in enumerate(accuracies.items())
-    ]
+            families.setdefault(family, {})[value] = result
+    values, lines = list(next(iter(families.values()))), []
+    for family, results in families.items():
+        curve = np.arange(float(len(values))), np.array([results[value].scores.accuracy for value in values])
+        lines.append(series(results[values[0]], curve)._replace(name=str(family), dotted=True))
     return line_chart(f"Sweep of {key}", lines, Axis(key, names=values), Axis("accuracy", ".2%"))
 
 

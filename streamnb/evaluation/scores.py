@@ -13,6 +13,7 @@ from streamnb.evaluation.sheet import NAT, Sheet, Timeline
 Curve = tuple[Floats, Floats]
 
 _ROC_POINTS = 200
+_LEAST_CALIBRATED_ROWS = 20
 _LEAST_SMOOTHED_ROWS = 100
 
 
@@ -74,7 +75,9 @@ def scores(sheet: Sheet, ranked: list[int]) -> Scores:
 
 
 def detail(sheet: Sheet, ranked: list[int]) -> Detail:
-    answered, confidence, right = sheet.calibration[:, sheet.calibration[0] > 0]
+    # A bin of a few rows would draw only noise.
+    least = min(_LEAST_CALIBRATED_ROWS, max(sheet.calibration[0].max(), 1))
+    answered, confidence, right = sheet.calibration[:, sheet.calibration[0] >= least]
     return Detail(
         list(sheet.classes.names),
         sheet.confusion,
