@@ -62,11 +62,17 @@ def _path_rates(bench: Bench, model: str, stream: Stream) -> dict[str, float]:
         "`evaluate`, with its baselines": timer(bench, *invocation(model, FILE, command="evaluate")),
     }
     rates = {"CSV pipe": pipe_timing(bench, model, stream).rate}
-    rates |= {path: each.time(stream, 0.7).rate for path, each in timers.items()}
+    times = _repeats(bench, model, stream, 1)
+    rates |= {path: each.once(stream, times).rate for path, each in timers.items()}
     rates[_LATE] *= 2  # a row and its label are two records
     rates["Python, by frame"] = frame_rate(bench, model, stream)
     rates[_BY_ROW] = row_rate(bench, streamnb.Classifier(model), stream)
     return rates
+
+
+def _repeats(bench: Bench, model: str, stream: Stream, seconds: float) -> int:
+    """Of the stream, for the plain pipe to take so long."""
+    return 1 + int(bench.seconds(seconds) * pipe_timing(bench, model, stream).rate / stream.rows)
 
 
 def _write_with_ids(stream: Stream, folder: Path, times: int, late: int) -> Path:
@@ -88,9 +94,7 @@ def _overheads(bench: Bench, stream: Stream) -> None:
             "`--state`, journalling a pipe": (timer(bench, *invocation(model, "--state", FOLDER)), 10),
             "A scrape each second": (timer(bench, *invocation(model, "--listen", f"{HOST}:{port}")), 3),
         }
-        times = 1 + int(
-            bench.seconds(_OVERHEAD_SECONDS) * pipe_timing(bench, model, stream).rate / stream.rows
-        )
+        times = _repeats(bench, model, stream, _OVERHEAD_SECONDS)
         timers = [pipe(bench, model), *(each for each, _ in variants.values())]
         with _scraping(port) as pages:
             rounds = [[each.once(stream, times).rate for each in timers] for _ in range(_ROUNDS)]

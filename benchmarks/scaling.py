@@ -25,7 +25,7 @@ _SHAPES = (
 )
 # Places in `_SHAPES`.
 _TENFOLD = {"columns": (1, 2, 3), "classes": (4, 5, 6)}
-_LENGTHS = {"nb": (200_000, 2_000_000, 20_000_000), "blend": (100_000, 1_000_000)}
+_LENGTHS = {"nb": (100_000, 1_000_000, 10_000_000), "blend": (100_000, 1_000_000)}
 
 
 def run(bench: Bench) -> None:

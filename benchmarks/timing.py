@@ -31,11 +31,12 @@ class Timer:
 
     def time(self, stream: Stream, seconds: float = 1.0) -> Timing:
         """Repeat the stream until it takes about so long."""
-        seconds, times = self._bench.seconds(seconds), 0
+        # Aiming high spares a second attempt.
+        seconds, times = 1.2 * self._bench.seconds(seconds), 0
         while True:
             times = max(math.ceil(seconds * self._bytes_per_second / len(stream.csv)), 2 * times, 1)
             timing = self.once(stream, times)
-            if stream.rows * times / timing.rate > 0.6 * seconds or self._bench.quick:
+            if stream.rows * times / timing.rate > 0.45 * seconds or self._bench.quick:
                 return timing
 
     def once(self, stream: Stream, times: int = 1) -> Timing:
