@@ -135,7 +135,7 @@ class Pipeline:
             # Redoing a journal may take as long again as its steps did, since it has to be parsed.
             light = work - work_saved < SAVE_SECONDS / 2
             interval = JOURNALLED_SAVE_SECONDS if self._journal and light else SAVE_SECONDS
-            if self._unsaved and waited >= interval:
+            if self._unsaved and (waited >= interval or self._folder.journal_is_long):
                 saved_at, work_saved = time.monotonic(), work
                 await self._save()
 

@@ -18,6 +18,8 @@ from streamnb.storage.journal import Entry, append_entry, read_entries
 
 _NAME = re.compile(r"(snapshot|journal)-([0-9]{10})")
 _UNFINISHED = "saving.tmp"
+_LONG_JOURNAL_BYTES = 16 << 20
+_LONG_JOURNAL_SNAPSHOTS = 32
 
 log = logging.getLogger("streamnb")
 
@@ -114,12 +116,20 @@ class StateFolder:
         # The snapshot to keep beside the next one.
         self.last_good = self._number
         self._journal: BinaryIO | None = None
+        self._journalled_bytes = self._snapshot_bytes = 0
         self._failure = f"the last good save is kept, but no more can be saved in {path}"
+
+    @property
+    def journal_is_long(self) -> bool:
+        """Whether a save would cost little beside it. Short journals are quicker to write."""
+        return self._journalled_bytes > max(
+            _LONG_JOURNAL_BYTES, _LONG_JOURNAL_SNAPSHOTS * self._snapshot_bytes
+        )
 
     def next_number(self) -> int:
         """Call as a snapshot is taken: what is journalled from now on follows it."""
         self._close_journal()
-        self._number += 1
+        self._number, self._journalled_bytes = self._number + 1, 0
         return self._number
 
     def journal(self, entry: Entry) -> None:
@@ -127,6 +137,7 @@ class StateFolder:
             if self._journal is None:
                 self._journal = (self.path / f"journal-{self._number:010}").open("xb")
             append_entry(self._journal, entry)
+        self._journalled_bytes += len(entry.payload)
 
     def write(self, number: int, encoded: bytes) -> None:
         """Save atomically, then delete what is older than the save before."""
@@ -145,7 +156,7 @@ class StateFolder:
             for (_, older), path in reversed(_list(self.path).items()):
                 if older < self.last_good:
                     path.unlink()
-        self.last_good = number
+        self.last_good, self._snapshot_bytes = number, len(encoded)
 
     def _close_journal(self) -> None:
         if self._journal is not None:
