@@ -79,6 +79,10 @@ class Settings(BaseModel):
         "debug, info, warning or error", Flag("LEVEL", GENERAL), "info"
     )
 
+    @classmethod
+    def command(cls) -> str:
+        return cls.__name__.removesuffix("Settings").lower()
+
 
 class LearningSettings(Settings):
     label: Name | None = option(

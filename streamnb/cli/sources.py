@@ -45,7 +45,7 @@ def load_settings(
     fields = _fields(model)
     variables = list(_from_environment(environment, fields))
     configure_logging(environment.get(f"{PREFIX}LOG_FORMAT", "text"))
-    given = [*variables, *_from_flags(command, model, arguments)]
+    given = [*variables, *_from_flags(command, model, arguments, other_models)]
     chosen = {entry.key: entry for entry in given}
     if "config" in chosen:
         chosen = {entry.key: entry for entry in _from_file(chosen["config"].value, fields)} | chosen
@@ -107,7 +107,9 @@ def _entry(key: str, value: Any, origin: str, fields: Fields) -> _Entry:
     return _Entry(key, value, origin)
 
 
-def _from_flags(command: str, model: type[Settings], arguments: Sequence[str]) -> Iterator[_Entry]:
+def _from_flags(
+    command: str, model: type[Settings], arguments: Sequence[str], other_models: Iterable[type[Settings]]
+) -> Iterator[_Entry]:
     fields = _fields(model)
     parser, spellings = _parser(command, model)
     parsed, unknown = parser.parse_known_intermixed_args(arguments)
@@ -115,6 +117,10 @@ def _from_flags(command: str, model: type[Settings], arguments: Sequence[str]) -
         wrong = unknown[0].partition("=")[0]
         what = "unknown option" if wrong.startswith("-") and wrong != "-" else "unexpected argument"
         hint = suggestion(wrong, spellings.values())
+        key = wrong.removeprefix("--").replace("-", "_")
+        owners = [other.command() for other in other_models if key in _fields(other) and key not in fields]
+        if owners and wrong.startswith("--"):
+            hint = f" (it is for {' and '.join(owners)})"
         parser.error(f"{what} {wrong}{hint}; `streamnb {command} --help` lists the options")
     for key, value in vars(parsed).items():
         if value not in (None, []):

@@ -7,6 +7,7 @@ index, the index, and then the arrays.
 import json
 import math
 import struct
+from collections.abc import Iterable
 
 import numpy as np
 import xxhash
@@ -55,10 +56,15 @@ def _parts(snapshot: Snapshot) -> list[NDArray[np.uint8]]:
 def pack(frozen: Frozen) -> bytes:
     compressor = zstandard.ZstdCompressor(level=-1).compressobj()
     body = [*(compressor.compress(part.data) for part in frozen), compressor.flush()]
-    checksum = xxhash.xxh3_64()
+    return b"".join((_HEAD.pack(_MAGIC, FORMAT, _checksum(FORMAT, body)), *body))
+
+
+def _checksum(version: int, body: Iterable[bytes | memoryview]) -> int:
+    """It covers the format number, so that damage to that does not pass for another format."""
+    checksum = xxhash.xxh3_64(seed=version ^ 1)
     for piece in body:
         checksum.update(piece)
-    return b"".join((_HEAD.pack(_MAGIC, FORMAT, checksum.intdigest()), *body))
+    return checksum.intdigest()
 
 
 def decode_snapshot(data: bytes) -> Snapshot:
@@ -66,11 +72,11 @@ def decode_snapshot(data: bytes) -> Snapshot:
     if len(data) < _HEAD.size or not data.startswith(_MAGIC):
         raise DamagedStateError("it does not begin as a streamnb state does")
     _, version, checksum = _HEAD.unpack_from(data)
+    body = memoryview(data)[_HEAD.size :]
+    if _checksum(version, [body]) != checksum:
+        raise DamagedStateError("its checksum is wrong")
     if version != FORMAT:
         raise StreamnbError(f"the state has format {version}, and this streamnb reads format {FORMAT}")
-    body = memoryview(data)[_HEAD.size :]
-    if xxhash.xxh3_64_intdigest(body) != checksum:
-        raise DamagedStateError("its checksum is wrong")
     with zstandard.ZstdDecompressor().stream_reader(body) as stream:
         (length,) = _LENGTH.unpack(stream.read(_LENGTH.size))
         index = json.loads(stream.read(length))

@@ -126,7 +126,7 @@ def test_variables_that_kubernetes_injects_are_passed_over(load):
     ("arguments", "options", "message"),
     [
         (["--lable", "y"], {}, r"unknown option --lable \(did you mean --label\?\)"),
-        (["--delay", "3"], {}, "unknown option --delay"),
+        (["--delay", "3"], {}, r"unknown option --delay \(it is for replay and evaluate\)"),
         (["a.csv", "b.csv"], {}, "unexpected argument b.csv"),
         (["--label"], {}, "--label: expected one argument"),
         (["--window", "many"], {}, "--window should be a valid integer, not 'many'"),

@@ -1,5 +1,3 @@
-import struct
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -57,12 +55,14 @@ def test_any_cut_or_flipped_bit_is_noticed():
     for at in [*range(40), *range(40, len(encoded), 97)]:
         with pytest.raises(DamagedStateError):
             decode_snapshot(encoded[:at])
-        with pytest.raises(StreamnbError):
+        with pytest.raises(DamagedStateError):
             decode_snapshot(encoded[:at] + bytes([encoded[at] ^ 4]) + encoded[at + 1 :])
 
 
-def test_another_format_is_named_and_not_taken_for_damage():
-    encoded = encode_snapshot(SAMPLE)
+def test_another_format_is_named_and_not_taken_for_damage(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("streamnb.storage.codec.FORMAT", 2)
+        encoded = encode_snapshot(SAMPLE)
     with pytest.raises(StreamnbError, match="has format 2") as raised:
-        decode_snapshot(encoded[:8] + struct.pack("<I", 2) + encoded[12:])
+        decode_snapshot(encoded)
     assert not isinstance(raised.value, DamagedStateError)
