@@ -31,7 +31,7 @@ class Pass:
         self.warnings: list[str] = []
         self.nominal: Mapping[str, list[str]] = {}
         self.default_label: str | None = None
-        self._labelled = self._refused = self._unreadable = 0
+        self._labelled = self._refused = 0
 
     def __iter__(self) -> Iterator[tuple[Batch, list[Predictions]]]:
         with Archive(self._data.path, hints_for(self._engine.config)) as archive:
@@ -54,18 +54,16 @@ class Pass:
             listed = outcome.rejects[: max(_REFUSALS_LISTED - self._refused, 0)]
             self.warnings += [f"refused line {reject.line}: {reject.message}" for reject in listed]
             self._refused += len(outcome.rejects)
-            self._unreadable += len(parsed.rejects)
             self._labelled += sum(int((run.label >= 0).sum()) for run in outcome.step.runs)
             yield parsed.batch, outcome.step.runs
         self.warnings += self._engine.finish()
 
     def _check_end(self) -> None:
         name, counts = self._data.name, self._engine.stats().counts
-        records = counts.rows + self._unreadable
-        if 2 * self._refused > records:
+        if 2 * self._refused > counts.rows:
             first = next(warning for warning in self.warnings if warning.startswith("refused"))
             raise StreamnbError(
-                f"more than half of {name} was refused, {self._refused:,} of {records:,} records; {first}"
+                f"more than half of {name} was refused, {self._refused:,} of {counts.rows:,} records; {first}"
             )
         if self._refused > _REFUSALS_LISTED:
             self.warnings.append(f"{self._refused - _REFUSALS_LISTED:,} more refused and not listed here")

@@ -83,15 +83,3 @@ def validate_baselines(table: Table, rows: Split) -> list[Trial]:
     for portion in table.portions(rows.test):
         baselines.test(table.truth[portion])
     return baseline_trials(baselines, len(table.truth))
-
-
-def cross_validate(table: Table, fold_of: Longs, config: EngineConfig) -> Trial:
-    """One model on given folds, such as another tool's: `fold_of` has a number for each labelled row."""
-    contender = Contender(str(config.model))
-    total, *others = (
-        validate(table, split(fold_of, fold, config.seed or 0), contender, config, history=False)
-        for fold in np.unique(fold_of).tolist()
-    )
-    for other in others:
-        total.merge(other)
-    return total

@@ -21,7 +21,8 @@ def headline(results: Sequence[Result]) -> str:
     """About one data set."""
     first = results[0]
     classes = np.count_nonzero(first.detail.confusion.sum(axis=1))
-    text = f"{first.rows:,} labelled rows, {classes:,} {'class' if classes == 1 else 'classes'}"
+    text = f"{first.rows:,} labelled {'row' if first.rows == 1 else 'rows'}"
+    text += f", {classes:,} {'class' if classes == 1 else 'classes'}"
     return (
         text
         if first.positive is None

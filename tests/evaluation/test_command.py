@@ -2,12 +2,16 @@ import gzip
 import json
 import os
 import pty
+import re
 import signal
 
 import numpy as np
 import pytest
 from sklearn import metrics
 
+from streamnb.cli.evaluate import EvaluateSettings, execute
+from streamnb.cli.sources import load_settings
+from streamnb.core.errors import UsageError
 from tests.evaluation.samples import evaluate, noisy_rows, without_speed, write_csv
 from tests.support import json_lines, run_command, start_command
 
@@ -98,13 +102,25 @@ def test_names_cannot_drive_the_terminal(tmp_path):
         (["--set", "bins=1,8"], "from 2 to"),
         (["--set", "window=many"], "--set window should be"),
         (["--set", "bins"], "KEY=A,B"),
-        (["--cv", 601], "has 600"),
         (["--cv", 3, "--delay", 5], "cannot go with --cv"),
         (["--repeats", 3], "needs --cv"),
-        (["--label", "churn", "--cv", 3], "rows.csv: no column is named 'churn'"),
-        (["--positive", "z"], "not among the classes"),
         (["--report", "rows.csv"], "should end in .html"),
         (["--report", "absent/report.html"], "cannot write"),
+    ],
+)
+def test_a_wrong_call_is_refused_before_any_work(tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    settings = load_settings("evaluate", EvaluateSettings, ["rows.csv", *NB, *map(str, arguments)], {}, [])
+    with pytest.raises(UsageError, match=re.escape(message)):
+        execute(settings)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--cv", 601], "has 600"),
+        (["--label", "churn", "--cv", 3], "rows.csv: no column is named 'churn'"),
+        (["--positive", "z"], "not among the classes"),
         (["absent.csv"], "cannot read absent.csv"),
     ],
 )

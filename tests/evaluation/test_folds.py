@@ -6,8 +6,9 @@ import pytest
 from streamnb.core import limits
 from streamnb.core.errors import StreamnbError
 from streamnb.engine.config import EngineConfig
+from streamnb.evaluation.contenders import Contender
 from streamnb.evaluation.data import DataSet
-from streamnb.evaluation.folds import cross_validate, stratified_folds
+from streamnb.evaluation.folds import split, stratified_folds, validate
 from streamnb.evaluation.scores import scores
 from streamnb.evaluation.table import Table
 from tests.evaluation.samples import noisy_rows, write_csv
@@ -17,8 +18,18 @@ def table_of(path):
     return Table(DataSet(path.name, path), EngineConfig())
 
 
+def cross_validate(table, fold_of, model="nb"):
+    total, *others = (
+        validate(table, split(fold_of, fold, 0), Contender(model), EngineConfig(model=model), history=False)
+        for fold in np.unique(fold_of).tolist()
+    )
+    for other in others:
+        total.merge(other)
+    return scores(total.sheet, [])
+
+
 def accuracy(table, fold_of, model="nb"):
-    return scores(cross_validate(table, fold_of, EngineConfig(model=model)).sheet, []).accuracy
+    return cross_validate(table, fold_of, model).accuracy
 
 
 def test_folds_are_stratified_and_follow_the_seed(tmp_path):
@@ -41,8 +52,7 @@ def test_equals_naive_bayes_counted_by_hand(tmp_path):
         np.add.at(counts, (tints[~test], table.truth[~test]), 1)
         joint = (counts.sum(axis=0) + 1) * (counts + 1) / (counts.sum(axis=0) + 3)
         loss -= np.log((joint / joint.sum(axis=1, keepdims=True))[tints[test], table.truth[test]]).sum()
-    sheet = cross_validate(table, fold_of, EngineConfig(model="nb")).sheet
-    assert scores(sheet, []).log_loss == pytest.approx(loss / 900, rel=1e-4)
+    assert cross_validate(table, fold_of).log_loss == pytest.approx(loss / 900, rel=1e-4)
 
 
 def test_no_test_row_is_learned_and_ids_are_no_feature(tmp_path):
@@ -67,11 +77,27 @@ def test_too_many_cells_are_refused(tmp_path, monkeypatch):
         table_of(write_csv(tmp_path / "rows.csv", noisy_rows(400)))
 
 
+# Some value that these declare is absent from a training fold. Weka's smoothing counts it, and ours does not.
+ABSENT_VALUES = [
+    "breast-cancer",
+    "credit-g",
+    "soybean",
+    "hypothyroid",
+    "sick",
+    "kr-vs-kp",
+    "mushroom",
+    "splice",
+]
+QUICK = ["iris", "labor", "bupa", "vote", "diabetes", "tic-tac-toe", "car"]
+SLOW = ["weather.nominal", "ionosphere", "nursery", "segment", "supermarket", *ABSENT_VALUES]
+
+
 @pytest.mark.parametrize(("model", "theirs"), [("nb", "NaiveBayes"), ("aode", "AODE")])
-@pytest.mark.parametrize("name", ["iris", "vote", "diabetes", "tic-tac-toe", "car", "kr-vs-kp"])
+@pytest.mark.parametrize("name", [*QUICK, *(pytest.param(name, marks=pytest.mark.soak) for name in SLOW)])
 def test_reproduces_wekas_errors_on_its_folds(shared_data, name, model, theirs):
     with (shared_data / "uci/weka-cv.csv").open() as file:
         weka = next(row for row in csv.DictReader(file) if (row["dataset"], row["model"]) == (name, theirs))
     table = table_of(shared_data / f"uci/{name}.arff")
-    fold_of = np.loadtxt(shared_data / f"uci/folds/{name}.csv", int, delimiter=",", skiprows=1)[:, 0]
-    assert 100 * (1 - accuracy(table, fold_of, model)) == pytest.approx(float(weka["seed1"]), abs=1e-3)
+    seeds = np.loadtxt(shared_data / f"uci/folds/{name}.csv", int, delimiter=",", skiprows=1).T
+    error = 100 - 100 * np.mean([accuracy(table, fold_of, model) for fold_of in seeds])
+    assert error == pytest.approx(float(weka["error_pct"]), abs=0.3 if name in ABSENT_VALUES else 1e-3)

@@ -140,7 +140,7 @@ def test_classes_past_the_limit_are_refused_until_one_has_long_been_absent(model
     assert len(step.refused) == 50
     assert "label column" in step.refused[0].message
     monkeypatch.setattr(labels, "LONG_ABSENT", 100)
-    served = answers(engine, [{"x": "u", "y": "new"}] * 20)[-1]
+    served = answers(engine, [{"x": "u", "y": "new"}] * 100)[-1]
     assert served.prediction == "new"
     assert len(served.probabilities) == limits.CLASSES
     assert "c0" not in served.probabilities
