@@ -9,6 +9,8 @@ from collections.abc import AsyncIterator, Callable
 from streamnb.connectors.base import Source
 from streamnb.connectors.delivery import Delivery
 from streamnb.connectors.worker import set_within
+from streamnb.core.errors import StreamnbError
+from streamnb.daemon.processor import Processor
 
 # Finished labels are read ahead before each block of so many input records.
 BLOCK = 8_192
@@ -78,6 +80,7 @@ class Merge:
     def __init__(self, rows: Source, labels: Source | None, filled_block: int | None) -> None:
         self.filled_block = filled_block
         self.stopped = False
+        self.failure: StreamnbError | None = None
         self._arrival = asyncio.Event()
         self._rows = Feed(rows, self._arrival)
         self._labels = None if labels is None else Feed(labels, self._arrival)
@@ -92,6 +95,16 @@ class Merge:
     def close(self) -> None:
         for feed in self._feeds:
             feed.abandon()
+
+    async def until_failure(self, processor: Processor) -> AsyncIterator[tuple[Delivery, bool]]:
+        """A source's failure is left in `failure`: what came before it is sound, and is still to be saved."""
+        try:
+            async for item in self.deliveries(
+                lambda: processor.step_rows, lambda: processor.engine.label_room
+            ):
+                yield item
+        except StreamnbError as failure:
+            self.failure = failure
 
     async def deliveries(
         self, step_rows: Callable[[], int], label_room: Callable[[], int]

@@ -8,7 +8,6 @@ from typing import Any
 
 from streamnb.connectors.delivery import Delivery
 from streamnb.connectors.worker import Worker, set_within
-from streamnb.core.errors import StreamnbError
 from streamnb.daemon.merge import Merge
 from streamnb.daemon.processor import Processor
 from streamnb.daemon.progress import INPUT, LABELS, Progress, to_entry
@@ -81,7 +80,8 @@ class Pipeline:
             self._saver.close()
 
     async def _work(self) -> None:
-        failure, _ = await _run_together(self._classify(), self._save_periodically())
+        await _run_together(self._classify(), self._save_periodically())
+        failure = self._merge.failure
         await self._publisher.queue.join()
         if not (self.stopped or failure):
             for warning in await self._worker.run(self._processor.engine.finish):
@@ -93,18 +93,10 @@ class Pipeline:
         if failure:
             raise failure
 
-    async def _classify(self) -> StreamnbError | None:
-        """A source's failure is returned, not raised: what came before it is sound, and is still saved."""
-        processor, shard = self._processor, self._monitor.shard()
-        deliveries = self._merge.deliveries(lambda: processor.step_rows, lambda: processor.engine.label_room)
+    async def _classify(self) -> None:
+        shard = self._monitor.shard()
         try:
-            while True:
-                try:
-                    delivery, labels = await anext(deliveries)
-                except StopAsyncIteration:
-                    return None
-                except StreamnbError as failure:
-                    return failure
+            async for delivery, labels in self._merge.until_failure(self._processor):
                 role = LABELS if labels else INPUT
                 async with self._turn:
                     with self._monitor.busy("classifying"):
@@ -176,14 +168,13 @@ class Pipeline:
         )
 
 
-async def _run_together(
-    *coroutines: Coroutine[Any, Any, Any], until: str = asyncio.FIRST_EXCEPTION
-) -> list[Any]:
-    """The results of those that have ended by then. The rest are cancelled."""
+async def _run_together(*coroutines: Coroutine[Any, Any, None], until: str = asyncio.FIRST_EXCEPTION) -> None:
+    """Raises the failure of one that has ended by then. The rest are cancelled."""
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:
         done, _ = await asyncio.wait(tasks, return_when=until)
-        return [task.result() for task in tasks if task in done]
+        for task in done:
+            task.result()
     finally:
         for task in tasks:
             task.cancel()

@@ -79,7 +79,7 @@ def _read_row(scan: Scan, attributes: Attributes, batch: Batch, at: int) -> int:
             while byte != COMMA and byte != closer and byte != scan.newline and byte != TAB:
                 if byte == _COMMENT and raw[at - 1] <= SPACE:
                     break
-                text[np.uint64(used)] = byte
+                text[used] = byte
                 used, at = used + 1, at + 1
                 byte = byte_at(raw, at)
             while used > start and text[used - 1] <= SPACE:

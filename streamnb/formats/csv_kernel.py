@@ -94,7 +94,7 @@ def scan_csv(scan: Scan, table: Table, batch: Batch) -> int:
                         lines += 1
                         if lines >= QUOTED_LINES:
                             return OPEN_QUOTE
-                    text[np.uint64(used)] = byte
+                    text[used] = byte
                     used += 1
                 byte = byte_at(raw, cursor)
                 while byte <= SPACE and byte != delimiter and byte != newline:
@@ -110,7 +110,7 @@ def scan_csv(scan: Scan, table: Table, batch: Batch) -> int:
                     used, byte = start, QUOTE
             # Numbers tend to keep their length, and then a byte at a time is quicker than a word.
             while np.uint64(byte - least_plain) <= np.uint64(NINE - least_plain):
-                text[np.uint64(used)] = byte
+                text[used] = byte
                 at, used = at + 1, used + 1
                 byte = byte_at(raw, at)
             while byte != delimiter and byte != newline:
@@ -130,14 +130,9 @@ def scan_csv(scan: Scan, table: Table, batch: Batch) -> int:
                     text, start, used, table.points_matter
                 ):
                     table.marked_numbers = True
-                named += table.named[np.uint64(mark & (SIGNATURES - 1))]
-            if cells < len(keys) and keys[np.uint64(cells)]:
-                index = np.uint64(cell)
-                batch.column[index], batch.start[index], batch.end[index] = (
-                    keys[np.uint64(cells)],
-                    start,
-                    used,
-                )
+                named += table.named[mark & (SIGNATURES - 1)]
+            if cells < len(keys) and keys[cells]:
+                batch.column[cell], batch.start[cell], batch.end[cell] = keys[cells], start, used
                 cell += 1
             cells += 1
             at += 1

@@ -115,8 +115,7 @@ def _read_value(scan: Scan, walk: Walk, text: Bytes, at: int, start: int) -> tup
 @inner
 def _add_cell(batch: Batch, cell: int, name: int, kind: int, start: int, end: int) -> int:
     """Returns the next free cell: a blank element takes none."""
-    index = np.uint64(cell)
-    batch.column[index], batch.kind[index], batch.start[index], batch.end[index] = name, kind, start, end
+    batch.column[cell], batch.kind[cell], batch.start[cell], batch.end[cell] = name, kind, start, end
     return cell + (end > start or kind == TEXT)
 
 
@@ -208,12 +207,12 @@ def _read_object(scan: Scan, walk: Walk, batch: Batch, at: int) -> int:
                 return LONG_NAME
             for place in range(start - (depth > 1), used):
                 byte = POINT if place < start else byte_at(text, place)
-                walk.path[np.uint64(length)] = byte
-                walk.folded[np.uint64(length)] = byte | 0x20 if 0x41 <= byte <= 0x5A else byte
+                walk.path[length] = byte
+                walk.folded[length] = byte | 0x20 if 0x41 <= byte <= 0x5A else byte
                 length += 1
             expected, used = _COLON, start
             continue
-        slot = np.uint64(_name_slot(walk, length))
+        slot = _name_slot(walk, length)
         if walk.visits[slot] != walk.visit:
             walk.visits[slot] = walk.visit
             columns += 1

@@ -93,7 +93,7 @@ def read_string(raw: Bytes, at: int, text: Bytes, used: int) -> tuple[int, int]:
                 text[used + place] = 0x80 | code >> 6 * (tail - place) & 0x3F
             used += tail + 1
             continue
-        text[np.uint64(used)] = byte
+        text[used] = byte
         at, used = at + 2, used + 1
 
 
@@ -103,7 +103,7 @@ def read_bare(raw: Bytes, at: int, text: Bytes, used: int) -> tuple[int, int]:
     state, start, byte = _START, used, byte_at(raw, at)
     while byte_at(_MOVES, state << 8 | byte):
         state = byte_at(_MOVES, state << 8 | byte)
-        text[np.uint64(used)] = byte
+        text[used] = byte
         used, at = used + 1, at + 1
         byte = byte_at(raw, at)
     return at if _NULL <= state <= _WORD else -1, start if state == _NULL else used

@@ -108,7 +108,7 @@ def may_be_marked(text: Bytes, start: int, end: int, points_matter: bool) -> boo
             if points_matter:
                 return True
         elif not ZERO <= byte <= NINE:
-            return bool(_TELLING[np.uint64(byte)]) or (byte == MINUS and at + 1 == end and at > start)
+            return bool(_TELLING[byte]) or (byte == MINUS and at + 1 == end and at > start)
         at += 1
     return False
 

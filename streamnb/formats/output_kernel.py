@@ -68,7 +68,7 @@ class Output(State):
 @inner
 def _put(text: Bytes, used: int, source: Bytes, start: int, end: int) -> int:
     for place in range(start, end):
-        text[np.uint64(used + place - start)] = source[np.uint64(place)]
+        text[used + place - start] = source[place]
     return used + end - start
 
 
@@ -81,7 +81,7 @@ def _put_piece(output: Output, used: int, piece: int | np.int64) -> int:
 def _put_digits(text: Bytes, used: int, number: int, count: int) -> int:
     rest = np.uint64(number)
     for place in range(count):
-        text[np.uint64(used + count - 1 - place)] = np.uint64(ZERO) + rest % np.uint64(10)
+        text[used + count - 1 - place] = np.uint64(ZERO) + rest % np.uint64(10)
         rest //= np.uint64(10)
     return used + count
 
@@ -127,7 +127,7 @@ def _put_escaped(text: Bytes, used: int, source: Bytes, at: int, end: int, escap
         if byte == QUOTE or byte == escape:
             text[used] = escape
             used += 1
-        text[np.uint64(used)] = byte
+        text[used] = byte
         used, at = used + 1, at + 1
     return used
 
@@ -142,7 +142,7 @@ def _put_position(output: Output, used: int, row: int) -> int:
 def write_json(output: Output) -> None:
     text, classes, used = output.text, len(output.order), 0
     for row in range(len(output.predicted)):
-        used = _put_piece(output, used, np.int64(_ID))
+        used = _put_piece(output, used, _ID)
         if output.id_start[row] < output.id_end[row]:
             used = _put_escaped(
                 text, used, output.id_text, output.id_start[row], output.id_end[row], BACKSLASH
@@ -151,7 +151,7 @@ def write_json(output: Output) -> None:
             used = _put_position(output, used, row)
         predicted = np.int64(output.predicted[row])
         if predicted < 0:
-            used = _put_piece(output, used, np.int64(_NO_CLASS))
+            used = _put_piece(output, used, _NO_CLASS)
         else:
             # The confidence first, then each class.
             for place in range(-1, classes):
@@ -169,17 +169,17 @@ def write_json_evidence(output: Output, plain: Bytes) -> None:
     text, used, start = output.text, 0, 0
     for row in range(len(output.predicted)):
         used = _put(text, used, plain, start, output.ends[row] - 3)
-        used = first = _put_piece(output, used, np.int64(_EVIDENCE))
+        used = first = _put_piece(output, used, _EVIDENCE)
         for term in range(output.term_weight.shape[1]):
             if not output.term_weight[row, term] > 0:
                 continue
             if used > first:
                 text[used], text[used + 1] = COMMA, SPACE
                 used += 2
-            used = _put_piece(output, used, np.int64(_TERM))
+            used = _put_piece(output, used, _TERM)
             at, end = output.term_start[row, term], output.term_end[row, term]
             used = _put_escaped(text, used, output.term_text, at, end, BACKSLASH)
-            used = _put_piece(output, used, np.int64(_WEIGHT))
+            used = _put_piece(output, used, _WEIGHT)
             used = _put_decimal(text, used, output.term_weight[row, term])
             text[used] = _CLOSE_OBJECT
             used += 1

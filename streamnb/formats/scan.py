@@ -126,7 +126,7 @@ class Scanner(ABC):
 
 @inner
 def byte_at(data: Bytes, index: int) -> int:
-    return np.int64(data[np.uint64(index)])  # type: ignore[return-value]
+    return np.int64(data[index])  # type: ignore[return-value]
 
 
 @inner
@@ -138,7 +138,7 @@ def past_byte_order_mark(raw: Bytes, at: int) -> int:
 @inner
 def add_row(scan: Scan, batch: Batch, cells: int, end: int) -> None:
     """Close a row whose cells stop at index `cells`, and whose record runs from `scan.at` to `end`."""
-    row = np.uint64(batch.rows)
+    row = batch.rows
     scan.places[row, 0], scan.places[row, 1], scan.places[row, 2] = scan.line, scan.at, end
     batch.position[row] = scan.position
     scan.position += 1

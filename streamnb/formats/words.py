@@ -14,14 +14,14 @@ _HIGH_BITS = ~(0x7F * ONES)
 def word_at(data: Bytes, index: int) -> int:
     word = np.int64(0)
     for place in range(WORD):
-        word |= np.int64(data[np.uint64(index + place)]) << 8 * place
+        word |= np.int64(data[index + place]) << 8 * place
     return word  # type: ignore[return-value]
 
 
 @inner
 def put_word(data: Bytes, index: int, word: int) -> None:
     for place in range(WORD):
-        data[np.uint64(index + place)] = word >> 8 * place & 0xFF
+        data[index + place] = word >> 8 * place & 0xFF
 
 
 @inner
