@@ -127,9 +127,8 @@ def _space_length(text: Bytes, position: int, end: int) -> int:
         spelling = spelling << 8 | text[index]
         if spelling == _NO_BREAK_SPACE:
             return 2
-    return 3 * (
-        _EN_QUAD <= spelling <= _ZERO_WIDTH_SPACE or spelling == _NARROW_SPACE or spelling == _WIDE_SPACE
-    )
+    odd_width = (spelling == _NARROW_SPACE) | (spelling == _WIDE_SPACE)
+    return 3 if odd_width or _EN_QUAD <= spelling <= _ZERO_WIDTH_SPACE else 0
 
 
 @inner
@@ -149,16 +148,21 @@ def _trim(text: Bytes, start: int, end: int) -> tuple[int, int]:
     return start, end
 
 
+@inner
+def type_cell(batch: Batch, cell: int) -> None:
+    missing = bits_to_double(MISSING_BITS)
+    if batch.kind[cell] == NUMBER:
+        value = batch.value[cell] if abs(batch.value[cell]) < math.inf else missing
+    else:
+        start, end = _trim(batch.text, batch.start[cell], batch.end[cell])
+        batch.start[cell], batch.end[cell] = start, end
+        value = _parse(batch.text, start, end, batch.digits) if start < end else missing
+    # Minus zero has bits of its own.
+    batch.value[cell] = 0.0 if value == 0.0 else value
+
+
 @kernel
 def type_cells(batch: Batch) -> None:
     """Trim each cell and fill in `batch.value`. Doing it twice changes nothing."""
-    text, missing = batch.text, bits_to_double(MISSING_BITS)
     for cell in range(0 if batch.typed else batch.offsets[batch.rows]):
-        if batch.kind[cell] == NUMBER:
-            value = batch.value[cell] if abs(batch.value[cell]) < math.inf else missing
-        else:
-            start, end = _trim(text, batch.start[cell], batch.end[cell])
-            batch.start[cell], batch.end[cell] = start, end
-            value = _parse(text, start, end, batch.digits) if start < end else missing
-        # Minus zero has bits of its own.
-        batch.value[cell] = 0.0 if value == 0.0 else value
+        type_cell(batch, cell)

@@ -52,10 +52,8 @@ class _Compiler(compiler.Compiler):  # type: ignore[misc]
 
 
 class KernelDispatcher(CPUDispatcher):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
-        super().__init__(
-            function, targetoptions={**_OPTIONS, "nogil": True, **options}, pipeline_class=_Compiler
-        )
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function, targetoptions={**_OPTIONS, "nogil": True}, pipeline_class=_Compiler)
 
     def compile(self, signature: Any) -> Any:
         # The compiler builds millions of objects, and the collector would search them again and again.
@@ -86,8 +84,8 @@ class _InnerCompiler(_Compiler):
 
 
 class InnerDispatcher(CPUDispatcher):  # type: ignore[misc]
-    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
-        options = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True, **options}
+    def __init__(self, function: Callable[..., Any]) -> None:
+        options = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
         super().__init__(function, targetoptions=options, pipeline_class=_InnerCompiler)
 
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:

@@ -31,10 +31,8 @@ def _strtod(builder: Any, address: Any) -> Any:
 
 def _count_below(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     vector = ir.VectorType(ir.DoubleType(), COMPARED)
-    array, index, number = (
-        context.make_array(signature.args[0])(context, builder, arguments[0]),
-        *arguments[1:],
-    )
+    array, index, number = arguments
+    array = context.make_array(signature.args[0])(context, builder, array)
     if context.enable_boundscheck:
         cgutils.do_boundscheck(context, builder, builder.add(index, index.type(COMPARED - 1)), array.nitems)
     numbers = builder.load(builder.bitcast(builder.gep(array.data, [index]), vector.as_pointer()), align=1)
@@ -48,10 +46,8 @@ def _count_below(context: Any, builder: Any, signature: Any, arguments: Any) -> 
 count_below: Callable[[Any, int, float], int] = intrinsic(
     lambda _, array, index, number: (types.int64(array, types.intp, types.float64), _count_below)
 )
-_count = types.int64(types.uint64)
-popcount: Callable[[Any], int] = _instruction(_count, lambda builder, word: builder.ctpop(word))
-trailing_zeros: Callable[[Any], int] = _instruction(
-    _count, lambda builder, word: builder.cttz(word, cgutils.false_bit)
+popcount: Callable[[Any], int] = _instruction(
+    types.int64(types.uint64), lambda builder, word: builder.ctpop(word)
 )
 double_to_bits: Callable[[Any], int] = _reinterpret(types.float64, types.int64, ir.IntType(64))
 bits_to_double: Callable[[Any], float] = _reinterpret(types.int64, types.float64, ir.DoubleType())

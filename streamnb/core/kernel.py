@@ -13,19 +13,16 @@ from streamnb.core.state import kernel_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Sums may be reordered so that they vectorise. NaN keeps its meaning, and nothing is approximated.
-_REORDER = {"reassoc", "contract", "nsz"}
 
-
-def kernel(function: Function, **options: Any) -> Function:
+def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and cannot allocate arrays.
 
-    Only a constant index into a vector may be negative. A call costs least if the function takes only states and
-    plain numbers.
+    An index must not be negative, unless it is a lone constant. A call costs least if the function takes
+    only states and plain numbers.
     """
     if numba.config.DISABLE_JIT:
         return function
-    dispatcher = KernelDispatcher(function, **options)
+    dispatcher = KernelDispatcher(function)
     if cache_root() is not None:
         dispatcher._cache = KernelCache(function)
     signature = tuple(
@@ -37,22 +34,9 @@ def kernel(function: Function, **options: Any) -> Function:
     return cast(Function, _without_dispatch(dispatcher, signature))
 
 
-def vector_kernel(function: Function) -> Function:
-    """A kernel whose floating-point sums may be reordered.
-
-    A loop that sums must not also store: the order would then depend on where the arrays lie in memory.
-    """
-    return kernel(function, fastmath=_REORDER)
-
-
-def inner(function: Function, **options: Any) -> Function:
+def inner(function: Function) -> Function:
     """Compile a function into the kernels that call it. Python cannot call it."""
-    return function if numba.config.DISABLE_JIT else cast(Function, InnerDispatcher(function, **options))
-
-
-def vector_inner(function: Function) -> Function:
-    """An inner function with `vector_kernel`'s freedom, and its rule."""
-    return inner(function, fastmath=_REORDER)
+    return function if numba.config.DISABLE_JIT else cast(Function, InnerDispatcher(function))
 
 
 def _without_dispatch(dispatcher: KernelDispatcher, signature: tuple[Any, ...]) -> Callable[..., Any]:
@@ -65,5 +49,4 @@ def _without_dispatch(dispatcher: KernelDispatcher, signature: tuple[Any, ...]) 
     call: Any = functools.partial(first_call)
     # This lets other kernels call it too.
     call._numba_type_ = dispatcher._numba_type_
-    call.dispatcher = dispatcher
     return cast(Callable[..., Any], call)

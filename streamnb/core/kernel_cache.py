@@ -5,6 +5,7 @@ import functools
 import hashlib
 import logging
 import os
+import pickle
 import re
 from pathlib import Path
 
@@ -73,13 +74,19 @@ class KernelCache(caching.FunctionCache):  # type: ignore[misc]
     _impl_class = _CacheImpl
 
     def load_overload(self, signature: object, context: object) -> object:
-        # numba would first import its whole compiler, which running a cached kernel does not need.
-        loaded = self._load_overload(signature, context)
+        try:
+            # numba would first import its whole compiler, which running a cached kernel does not need.
+            loaded = self._load_overload(signature, context)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            # A file that a crash has cut short is compiled and written again.
+            loaded = None
+            with contextlib.suppress(OSError):
+                self.flush()
         if loaded is None:
             _announce_compiling()
         return loaded
 
     def save_overload(self, signature: object, result: object) -> None:
         # A read-only or full cache folder only makes the next start slower.
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
             self._save_overload(signature, result)

@@ -61,7 +61,7 @@ def _predict(join: Join, row: int, earlier: int, features: int) -> int:
     """Serve a row, and keep it if it must wait. `earlier` waits under its id. `DONE` if it fits."""
     rows, pending, ledger = join.rows, join.pending, join.ledger
     notes, cells = pending.index.notes, rows.batch.offsets[row + 1] - rows.batch.offsets[row]
-    text_end = copy_row(rows.batch, row, join.steps.work.batch, join.text_end)
+    text_end = copy_row(rows.batch, row, join.steps.work, join.text_end)
     if text_end < 0:
         return STEPS_FULL
     join.room_needed = text_end - join.text_end + cells * CELL_BYTES

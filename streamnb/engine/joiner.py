@@ -8,7 +8,6 @@ import numpy as np
 
 from streamnb.core import limits
 from streamnb.core.batch import Batch
-from streamnb.core.cells import type_cells
 from streamnb.core.errors import UsageError
 from streamnb.core.hashing import column_key
 from streamnb.core.saved import Saved
@@ -45,7 +44,6 @@ class Joiner(Saved):
         state.most_rows, state.most_bytes = config.pending_rows, config.pending_bytes
         state.ready, state.share, state.clock, state.doubted_time = -1, 1.0, math.nan, math.nan
         state.pending = Pending(config.pending_rows, config.pending_bytes)
-        state.pending.text_columns = np.array([column_key(name) for name in config.text], np.int64)
         state.steps = Steps(Batch(0, 0), 0, config.explain)
 
     @property
@@ -97,7 +95,6 @@ class Joiner(Saved):
             batch = self._empty_batch()
             status = join.join_rows(state)
             if batch.rows:
-                type_cells(batch)
                 yield state.steps
             if status == join.STEPS_FULL and not batch.rows:
                 self._cells *= 2

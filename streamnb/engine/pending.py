@@ -8,11 +8,11 @@ import numpy as np
 
 from streamnb.core import limits
 from streamnb.core.batch import ELEMENT, NUMBER, Batch
-from streamnb.core.cells import is_number
+from streamnb.core.cells import is_number, type_cell
 from streamnb.core.hashing import mix
 from streamnb.core.intrinsics import bits_to_double, double_to_bits
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.state import Bytes, Floats, Longs, State
+from streamnb.core.state import Bytes, Floats, State
 from streamnb.engine.index import KeyIndex, UsedPart, add, find, unlink
 from streamnb.engine.rows import Rows, is_feature
 
@@ -36,8 +36,6 @@ class Pending(State):
     data: Bytes
     data_used: int
     columns: KeyIndex
-    # Columns whose numbers keep their spelling, because it is read as text.
-    text_columns: Longs
 
     rows: int
     bytes: int
@@ -48,7 +46,7 @@ class Pending(State):
 
     used_times = UsedPart("times", "timed_entries")
     used_data = UsedPart("data", "data_used")
-    unsaved = ("times", "data", "text_columns", "matured", "compact_at")
+    unsaved = ("times", "data", "matured", "compact_at")
 
     def __init__(self, most_rows: int, most_bytes: int) -> None:
         capacity = min(most_rows, most_bytes // ROW_BYTES) * 9 // 8 + 2
@@ -145,10 +143,7 @@ def hold(pending: Pending, rows: Rows, row: int, key: int) -> int:
         at = _put_count(data, at, number + 1)
         if number < 0:
             at = _put_word(data, at, column, 8)  # type: ignore[arg-type]
-        as_number = kind != ELEMENT and is_number(batch.value[cell])
-        for place in range(len(pending.text_columns)):
-            as_number &= kind == NUMBER or pending.text_columns[place] != column
-        if as_number:
+        if kind != ELEMENT and is_number(batch.value[cell]):
             word, length = double_to_bits(batch.value[cell]), 8
             while length > 0 and (word >> (64 - 8 * length)) & 0xFF == 0:
                 length -= 1
@@ -169,7 +164,7 @@ def hold(pending: Pending, rows: Rows, row: int, key: int) -> int:
 
 @inner
 def unpack(pending: Pending, entry: int, batch: Batch, text_end: int) -> int:
-    """Append an entry to `batch` as a row that is still to be typed. Returns the new end of the text."""
+    """Append an entry to `batch` as a typed row. Returns the new end of the text."""
     data, cell = pending.data, batch.offsets[batch.rows]
     at = pending.index.notes[entry, START]
     stop = at + pending.index.notes[entry, SIZE]
@@ -189,6 +184,7 @@ def unpack(pending: Pending, entry: int, batch: Batch, text_end: int) -> int:
                 batch.text[text_end] = data[position]
                 text_end += 1
         batch.end[cell] = text_end
+        type_cell(batch, cell)
         at, cell = at + (header >> 2), cell + 1
     batch.offsets[batch.rows + 1] = cell
     return text_end

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from streamnb.core.batch import NUMBER, Batch
+from streamnb.core.batch import Batch
+from streamnb.core.cells import is_number
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Ints, State
 from streamnb.engine.labels import NO_LABEL, LabelBook
@@ -67,8 +68,10 @@ def add_step(steps: Steps, row: int, slot: int, entry: int, ticket: int) -> None
 
 
 @inner
-def copy_row(source: Batch, row: int, batch: Batch, text_end: int) -> int:
-    """Write a row after the last one of `batch`. Returns the new end of its text, or -1 for no room."""
+def copy_row(source: Batch, row: int, work: Work, text_end: int) -> int:
+    """Write a row after the last one of `work`. Returns the new end of its text, or -1 for no room."""
+    # Only an explanation needs a number's spelling.
+    batch, spells_numbers = work.batch, len(work.evidence.weight) > 0
     first, last = source.offsets[row], source.offsets[row + 1]
     place = batch.offsets[batch.rows]
     if place + last - first > len(batch.column):
@@ -76,7 +79,7 @@ def copy_row(source: Batch, row: int, batch: Batch, text_end: int) -> int:
     for cell in range(first, last):
         batch.column[place], batch.kind[place] = source.column[cell], source.kind[cell]
         batch.value[place], batch.start[place] = source.value[cell], text_end
-        if source.kind[cell] != NUMBER:
+        if spells_numbers or not is_number(source.value[cell]):
             if text_end + source.end[cell] - source.start[cell] > len(batch.text):
                 return -1
             for position in range(source.start[cell], source.end[cell]):

@@ -90,7 +90,8 @@ def _spread(places: Longs, most: int) -> Longs:
     if len(places) <= most:
         return places
     turns = np.arange(most) * 0.6180339887498949
-    return places[((turns - np.floor(turns)) * len(places)).astype(np.int64)]
+    spread: Longs = places[((turns - np.floor(turns)) * len(places)).astype(np.int64)]
+    return spread
 
 
 def _bin_shares(book: Codebook, counts: Ints2) -> tuple[Longs, Floats2]:

@@ -42,7 +42,7 @@ class Encoder(State):
     last_seen: Longs  # in steps
     sightings: Longs
 
-    # The columns of the step at hand that `_observe_row` looks at; complemented (~) if the value has no entry.
+    # The columns that `_observe_row` must look at; complemented (~) if the value has no entry.
     telling: Ints
     telling_count: int
 

@@ -14,7 +14,8 @@ from streamnb.models.evidence import TERMS, TOKEN
 from streamnb.models.key_table import KeyTable, find_key, use_key
 from streamnb.models.tokens import Keys
 
-# A key is smoothed as if it had been seen so many further times per class, spread as all its column's keys are.
+# Each key counts as seen so many further times per class, shared among the classes as its column's keys are.
+# Laplace's equal shares would make every rare key speak for the smallest class.
 SMOOTHING = 0.5
 _NEVER = 1 << 62
 

@@ -43,7 +43,7 @@ class Window(State):
 
     def values_at(self, places: Longs, columns: Longs) -> Floats2:
         """[column, place]"""
-        return self.values.take(columns[:, None] + places * self.values.shape[1])
+        return np.take(self.values, columns[:, None] + places * self.values.shape[1])
 
     def widen(self, width: int) -> None:
         capacity = self.length

@@ -38,7 +38,7 @@ class WindowModel(Model):
     period: ClassVar[int] = 1024
     uses_keys: ClassVar[bool] = False
     cuts_window_on_drift: ClassVar[bool] = False
-    # `score_and_learn` enters the evidence itself. That is many times faster than a call to `explain` per row.
+    # `score_and_learn` enters the evidence itself. That is far faster than a call to `explain` per row.
     explains_as_it_scores: ClassVar[bool] = False
 
     unsaved: ClassVar[tuple[str, ...]] = ("options", "parameters")
