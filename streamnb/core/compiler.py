@@ -23,8 +23,6 @@ class _Lowering(lowering.Lower):  # type: ignore[misc]
 
     def _unsigned(self, signature: Any, variable: Any) -> Any:
         array, index, *value = signature.args
-        if self.fndesc.modname == "streamnb.models.miner":  # it indexes by ALL_ROWS, which is -1
-            return signature
         if not isinstance(array, types.Array) or isinstance(self.typeof(variable.name), types.Literal):
             return signature
         if isinstance(index, types.Integer):

@@ -60,7 +60,7 @@ class Advice:
             )
         if ledger.repeated_labels > max(ledger.late_labels // 2, 20):
             found["repeated"] = (
-                f"{ledger.repeated_labels:,} of {ledger.late_labels:,} late labels are for ids that had theirs"
-                " already, and were not learned: an id must not return in a later input"
+                f"{ledger.repeated_labels:,} of {ledger.late_labels:,} late labels are for ids that had"
+                " theirs already, and were not learned: an id must not return in a later input"
             )
         return found

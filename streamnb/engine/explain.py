@@ -85,9 +85,9 @@ def _write(page: _Page, source: Bytes, start: int, end: int) -> None:
     cut = min(end, start + _LONGEST_PIECE)
     while start < cut < end and source[cut] & 0xC0 == 0x80:
         cut -= 1
-    _copy(page, source, start, cut)  # type: ignore[arg-type]
+    _copy(page, source, start, cut)
     if cut < end:
-        _copy(page, page.phrases, page.phrase_start[_CUT], page.phrase_start[_CUT + 1])  # type: ignore[arg-type]
+        _copy(page, page.phrases, page.phrase_start[_CUT], page.phrase_start[_CUT + 1])
 
 
 @inner
@@ -120,7 +120,7 @@ def _write_terms(page: _Page, work: Work, steps: Longs, cells: Longs2, done: int
                 rank += rival > weight or (rival == weight and other < term)
             page.start[done, rank], page.weight[done, rank] = page.length, weight
             if kind != VALUES and kind != TOKEN:
-                _say(page, kind)  # type: ignore[arg-type]
+                _say(page, kind)
             for place in range(COLUMNS_PER_TERM):
                 key, cell = evidence.columns[step * TERMS + term, place], cells[done * TERMS + term, place]
                 if key == 0:
@@ -132,7 +132,7 @@ def _write_terms(page: _Page, work: Work, steps: Longs, cells: Longs2, done: int
                 if kind == TOKEN:
                     _write(page, batch.text, evidence.start[step, term], evidence.end[step, term])
                 elif cell >= 0 and batch.kind[cell] == NUMBER:
-                    _say(page, page.number_phrase[cell])  # type: ignore[arg-type]
+                    _say(page, page.number_phrase[cell])
                 elif cell >= 0:
                     _write(page, batch.text, batch.start[cell], batch.end[cell])
             page.end[done, rank] = page.length

@@ -1,7 +1,5 @@
 """The kernel that turns records into steps when rows wait for their labels."""
 
-import numpy as np
-
 from streamnb.core.kernel import inner, kernel
 from streamnb.engine.index import NO_KEY, find, unlink
 from streamnb.engine.labels import NO_LABEL
@@ -50,7 +48,7 @@ def _release(join: Join, entry: int) -> bool:
         ledger.default_labels += notes[entry, LABEL] == NO_LABEL
         join.text_end = unpack(pending, entry, batch, join.text_end)
         ticket = pending.tickets - rows_since(pending.tickets, notes[entry, TICKET])
-        add_step(join.steps, -1, slot, entry, ticket)  # type: ignore[arg-type]
+        add_step(join.steps, -1, slot, entry, ticket)
     remember(ledger, pending.index.keys[entry], EXPIRED if notes[entry, LABEL] == NO_LABEL else LABELLED)
     discard(pending, entry)
     return True
@@ -127,7 +125,7 @@ def join_rows(join: Join) -> int:
             if len(join.times) and not rows.labels_only and join.timed_row < row:
                 join.timed_row = row
                 take_time(join, join.times[row])
-            key, slot = rows.id_key[row], rows.label[row]  # type: ignore[assignment]
+            key, slot = rows.id_key[row], rows.label[row]
             late = rows.label_only[row]
             if key != NO_KEY:
                 entry = find(pending.index, key)

@@ -142,7 +142,7 @@ def hold(pending: Pending, rows: Rows, row: int, key: int) -> int:
             number = add(pending.columns, column)
         at = _put_count(data, at, number + 1)
         if number < 0:
-            at = _put_word(data, at, column, 8)  # type: ignore[arg-type]
+            at = _put_word(data, at, column, 8)
         if kind != ELEMENT and is_number(batch.value[cell]):
             word, length = double_to_bits(batch.value[cell]), 8
             while length > 0 and (word >> (64 - 8 * length)) & 0xFF == 0:
@@ -169,16 +169,16 @@ def unpack(pending: Pending, entry: int, batch: Batch, text_end: int) -> int:
     at = pending.index.notes[entry, START]
     stop = at + pending.index.notes[entry, SIZE]
     while at < stop:
-        number, at = _get_count(data, at)  # type: ignore[arg-type,assignment]
+        number, at = _get_count(data, at)
         if number:
             batch.column[cell] = pending.columns.keys[number - 1]
         else:
-            batch.column[cell] = _get_word(data, at, 8)  # type: ignore[arg-type]
+            batch.column[cell] = _get_word(data, at, 8)
             at += 8
-        header, at = _get_count(data, at)  # type: ignore[arg-type,assignment]
+        header, at = _get_count(data, at)
         batch.kind[cell], batch.start[cell] = header & 3, text_end
         if header & 3 == NUMBER:
-            batch.value[cell] = bits_to_double(_get_word(data, at, header >> 2))  # type: ignore[arg-type]
+            batch.value[cell] = bits_to_double(_get_word(data, at, header >> 2))
         else:
             for position in range(at, at + (header >> 2)):
                 batch.text[text_end] = data[position]

@@ -111,9 +111,9 @@ def _read_id(rows: Rows, row: int, cell: int) -> None:
     start, end, value = batch.start[cell], batch.end[cell], batch.value[cell]
     if batch.kind[cell] != NUMBER:
         rows.id_start[row], rows.id_end[row] = start, end
-        number = _plain_whole_number(batch.text, start, end)  # type: ignore[arg-type]
+        number = _plain_whole_number(batch.text, start, end)
         if number < 0:
-            rows.id_key[row] = hash_text(batch.text, start, end - 1) + batch.text[end - 1]  # type: ignore[arg-type]
+            rows.id_key[row] = hash_text(batch.text, start, end - 1) + batch.text[end - 1]
             return
     elif 0 <= value < 1e18 and value == np.int64(value):
         rows.id_number[row] = number = np.int64(value)  # type: ignore[assignment]
@@ -130,7 +130,7 @@ def _slot(rows: Rows, cell: int) -> int:
     if batch.kind[cell] == NUMBER:
         spelling = mix(double_to_bits(batch.value[cell]), 1)
     else:
-        spelling = hash_text(batch.text, batch.start[cell], batch.end[cell])  # type: ignore[arg-type]
+        spelling = hash_text(batch.text, batch.start[cell], batch.end[cell])
     entry = find(book.spellings, spelling)
     if entry < 0:
         if rows.answer == UNKNOWN:
@@ -186,7 +186,7 @@ def read_rows(rows: Rows, start: int) -> int:
             if not _is_blank(batch, id_cell):
                 _read_id(rows, row, id_cell)
             while label_only and first < last:
-                label_only = not is_feature(columns, batch, first)  # type: ignore[arg-type]
+                label_only = not is_feature(columns, batch, first)
                 first += 1
             rows.needs_join |= label_only or not labelled
         rows.label_only[row] = label_only or rows.labels_only

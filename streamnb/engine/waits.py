@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from streamnb.core.hashing import mix
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Floats, State
@@ -107,7 +105,7 @@ def thin_sample(join: Join) -> None:
     for entry in range(pending.oldest, pending.index.used):
         key, label = pending.index.keys[entry], notes[entry, LABEL]
         sampled = label == NO_LABEL or (label != GONE and join.default != NO_LABEL)
-        if sampled and sample_rank(key, notes[entry, ROW]) >= join.share:  # type: ignore[arg-type]
+        if sampled and sample_rank(key, notes[entry, ROW]) >= join.share:
             join.ledger.sampled_out += 1
             remember(join.ledger, key, SAMPLED_OUT)
             discard(pending, entry)

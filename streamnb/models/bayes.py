@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bytes, Floats, Longs
 from streamnb.models.base import Work

@@ -64,7 +64,9 @@ class ColumnWatch(Saved):
         if window.size == window.capacity and not columns.prompt_admissions:
             absent = window.code_counts()[:, 0] == window.size
             columns.key[absent & ~encoder.text.is_text & ~encoder.has_arrays] = 0
-        for slot in np.flatnonzero((encoder.book.codes == CODES) & ~encoder.text.is_text).tolist():
+        full = (encoder.book.codes == CODES) & ~encoder.text.is_text
+        encoder.overflowed |= full
+        for slot in np.flatnonzero(full).tolist():
             values = window.values[window.places(_SAMPLE_ROWS), slot].view(np.int64)
             if len(values) > CODES and len(np.unique(values)) > 0.99 * len(values):
                 self._warn(

@@ -39,6 +39,7 @@ class Encoder(State):
     # Per column.
     cell: Ints  # in the step at hand
     has_arrays: Bools
+    overflowed: Bools  # its dictionary has been full
     last_seen: Longs  # in steps
     sightings: Longs
 
@@ -65,9 +66,13 @@ class Encoder(State):
         self.book.open_columns(slots, categorical | text)
         self.text.open_columns(width, slots, categorical, text)
         self.cell, self.telling = np.zeros((2, width), np.int32)
-        self.has_arrays = np.resize(self.has_arrays, width)
+        self.has_arrays, self.overflowed = (
+            np.resize(self.has_arrays, width),
+            np.resize(self.overflowed, width),
+        )
         self.last_seen, self.sightings = np.resize(self.last_seen, width), np.resize(self.sightings, width)
-        self.has_arrays[slots], self.last_seen[slots], self.sightings[slots] = False, self.steps, 0
+        self.has_arrays[slots] = self.overflowed[slots] = False
+        self.last_seen[slots], self.sightings[slots] = self.steps, 0
 
 
 @inner

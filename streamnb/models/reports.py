@@ -26,7 +26,7 @@ def describe_columns(encoder: Encoder) -> dict[str, str]:
         elif not book.categorical[slot] and (book.bins[slot] or book.numbers[slot] == entries):
             kind = "number"
         else:
-            kind = "code" if entries > CODES // 2 else "category"
+            kind = "code" if encoder.overflowed[slot] or entries > CODES // 2 else "category"
         kinds[encoder.columns.name(slot)] = kind
     return dict(sorted(kinds.items()))
 

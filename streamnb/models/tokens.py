@@ -72,18 +72,24 @@ def _emit(keys: Keys, key: int, kind: int, start: int, end: int) -> None:
 @inner
 def _next_letter(keys: Keys, text: Bytes, position: int) -> tuple[int, int]:
     """The entry of `_letter_table` for the character at `position`, and where the next one starts."""
-    point, end = np.int64(text[position]), position + 1
+    point: int = np.int64(text[position])  # type: ignore[assignment]
+    end = position + 1
     if point >= 0xC0:
         end += 1 + (point >= 0xE0) + (point >= 0xF0)
         point &= 0x7F >> (end - position)
         for index in range(position + 1, end):
             point = point << 6 | text[index] & 0x3F
+        # Full-width and mathematical letters, which spam is fond of, stand for the plain ones.
+        if 0xFF01 <= point <= 0xFF5E:
+            point -= 0xFEE0
+        elif 0x1D400 <= point <= 0x1D6A3:
+            point = 97 + (point - 0x1D400) % 26
     if point < _TABLE_END:
         return keys.letters[point], end
-    if 0xAC00 <= point < 0xD7B0:  # Korean has spaces
-        return point, end  # type: ignore[return-value]
-    is_gap = point < 0x2070 or 0x3000 <= point < 0x3020 or 0xFE00 <= point < 0xFE10 or point == 0xFF0C
-    return 0 if is_gap else ~point, end  # type: ignore[return-value]
+    if 0xAC00 <= point < 0xD7B0 or 0xFB00 <= point < 0xFE00 or 0xFE70 <= point < 0xFEFD:
+        return point, end  # Korean, ligatures and Arabic's joined forms have spaces
+    is_gap = point < 0x2070 or 0x3000 <= point < 0x3020 or 0xFE00 <= point < 0xFE10 or point == 0xFEFF
+    return 0 if is_gap else ~point, end
 
 
 @inner
@@ -156,9 +162,9 @@ def extract(keys: Keys, batch: Batch, rows: Rows, row: int, with_codes: bool) ->
         if batch.kind[cell] == ELEMENT:
             _add_elements(keys, batch, cell, batch.offsets[rows.step[row]], seed, most)
         elif not is_code and not is_number(batch.value[cell]):
-            _tokenise(keys, batch.text, start, _readable_end(batch.text, start, end), seed, most)  # type: ignore[arg-type]
+            _tokenise(keys, batch.text, start, _readable_end(batch.text, start, end), seed, most)
         elif first < most:
-            _emit(keys, mix(double_to_bits(batch.value[cell]), seed), WORD, start, end)  # type: ignore[arg-type]
+            _emit(keys, mix(double_to_bits(batch.value[cell]), seed), WORD, start, end)
         for key in range(first, keys.count):
             keys.column[key] = rows.keyed_column[row, index]
 

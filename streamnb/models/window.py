@@ -4,7 +4,7 @@ import numpy as np
 
 from streamnb.core.cells import is_missing, is_number
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.state import Bools, Bytes2, Floats2, Ints, Ints2, Longs, State
+from streamnb.core.state import Bytes2, Floats2, Ints, Ints2, Longs, State
 from streamnb.models.codebook import CODES, Codebook, bin_code, entry_code, nearest_code
 from streamnb.models.rows import Rows
 

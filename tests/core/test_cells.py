@@ -46,3 +46,15 @@ def test_spellings_of_one_value_agree():
     assert len(set(typed("1", "1.0", " 1 ", "+1", "1e0"))) == 1
     assert len(set(typed("true", "TRUE", "True"))) == 1
     assert len(set(typed("0", "-0.0"))) == 1
+
+
+def test_any_kind_of_space_is_trimmed_and_no_other_character():
+    assert len(set(typed("à", " à\t", "\xa0à\xa0", "\u3000à\u202f\u200b"))) == 1
+    assert typed("\xa07\u2009", "\xa0\u3000") == [bits(7), MISSING_BITS]
+    assert len(set(typed("à", "à†", "…à", "à😀", "à\xa0à"))) == 5
+
+
+def test_a_date_is_a_number_in_the_order_of_days():
+    assert typed("2024-01-05", "1999/12/31") == [bits(20240105), bits(19991231)]
+    others = typed("2024-13-05", "2024-01/05", "2024-01-0x", "2024-01-05T10:00", "05-01-2024")
+    assert all(value > MISSING_BITS for value in others)

@@ -44,7 +44,12 @@ def start(package, cache="cache"):
     """The kernel's answer in a new process, and whether that had to compile."""
     env = {**os.environ, "NUMBA_CACHE_DIR": str(package / cache), "PYTHONPATH": str(package)}
     done = subprocess.run(
-        [sys.executable, "-B", "-c", PROGRAM], cwd=package, env=env, capture_output=True, text=True, check=True
+        [sys.executable, "-B", "-c", PROGRAM],
+        cwd=package,
+        env=env,
+        capture_output=True,
+        text=True,
+        check=True,
     )
     return int(done.stdout), "compiling" in done.stderr
 
