@@ -43,7 +43,8 @@ class Window(State):
 
     def values_at(self, places: Longs, columns: Longs) -> Floats2:
         """[column, place]"""
-        return np.take(self.values, columns[:, None] + places * self.values.shape[1])
+        values: Floats2 = self.values.take(columns[:, None] + places * self.values.shape[1])
+        return values
 
     def widen(self, width: int) -> None:
         capacity = self.length

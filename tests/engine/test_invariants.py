@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from streamnb.models.registry import MODEL_NAMES
@@ -13,7 +13,7 @@ ROWS = 300
 SUPERVISED = [name for name in MODEL_NAMES if name != "cluster"]
 every_model = pytest.mark.parametrize("model", MODEL_NAMES)
 every_supervised_model = pytest.mark.parametrize("model", SUPERVISED)
-few_examples = settings(derandomize=True, deadline=None, max_examples=3, database=None)
+few_examples = settings(derandomize=True, deadline=None, max_examples=3, database=None, phases=[Phase.generate])
 seeds = st.integers(0, 1000)
 rows = st.integers(1, ROWS - 1)
 
