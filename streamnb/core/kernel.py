@@ -47,6 +47,6 @@ def _without_dispatch(dispatcher: KernelDispatcher, signature: tuple[Any, ...]) 
         return call(*arguments)
 
     call: Any = functools.partial(first_call)
-    # This lets other kernels call it too.
-    call._numba_type_ = dispatcher._numba_type_
+    # This lets other kernels call it too. The type holds its dispatcher only weakly.
+    call._numba_type_, call.dispatcher = dispatcher._numba_type_, dispatcher
     return cast(Callable[..., Any], call)

@@ -1,9 +1,11 @@
 import copy
+import gc
 import pickle
 
 import numpy as np
 import pytest
 
+from streamnb.core.compiler import KernelDispatcher
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.saved import Saved, load, save
 from streamnb.core.state import Floats2, Ints, State
@@ -67,6 +69,13 @@ def test_a_kernel_and_python_see_each_others_changes(kind):
     whole.table, whole.part = np.ones((1, 5)), Part()
     assert drain(whole, 1) == 1
     assert (whole.total, whole.done) == (11.5, True)
+
+
+def test_a_kernel_that_has_run_can_still_be_compiled_into_another():
+    drain(filled(), 1)
+    gc.collect()
+    twice = KernelDispatcher(lambda whole: drain(whole, 1) + drain(whole, 2))
+    assert twice(filled()) == 3
 
 
 def test_a_constant_index_counts_from_the_end():

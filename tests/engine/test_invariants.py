@@ -13,7 +13,9 @@ ROWS = 300
 SUPERVISED = [name for name in MODEL_NAMES if name != "cluster"]
 every_model = pytest.mark.parametrize("model", MODEL_NAMES)
 every_supervised_model = pytest.mark.parametrize("model", SUPERVISED)
-few_examples = settings(derandomize=True, deadline=None, max_examples=3, database=None, phases=[Phase.generate])
+few_examples = settings(
+    derandomize=True, deadline=None, max_examples=3, database=None, phases=[Phase.generate]
+)
 seeds = st.integers(0, 1000)
 rows = st.integers(1, ROWS - 1)
 

@@ -31,6 +31,9 @@ def labelled(*labels):
         (("NA", "None", "inf", "", " ", None, "NaN"), ("NA", "None", "inf"), False),
         (("Spam", "ham", "SPAM", "spam"), ("Spam", "ham"), True),
         (("a", "A"), ("a", "A"), True),
+        (("high", "ｈｉｇｈ"), ("high",), True),
+        (("high", "high."), ("high", "high."), True),
+        (("C", "C+", "C-", "?", "!"), ("C", "C+", "C-", "?", "!"), False),
     ],
 )
 def test_spellings_of_labels(labels, classes, warns):

@@ -1,3 +1,4 @@
+import csv
 import json
 import math
 import random
@@ -93,6 +94,15 @@ def accuracy(engine, records, last):
 )
 def test_text_teaches_with_no_option(spam, ham, separator):
     assert accuracy(new_engine(), messages(400, spam, ham, separator=separator), 300) > 0.97
+
+
+def test_a_threshold_through_the_command(tmp_path):
+    records, output = messages(400, WORDS[:9], WORDS[1:10]), tmp_path / "scores.csv"
+    options = "--model", "nb", "--positive", "spam", "--threshold", 0.1, "--output", output
+    assert run_command("run", *options, stdin=json_lines(records)).returncode == 0
+    rows = list(csv.DictReader(output.read_text().splitlines()))[50:]
+    assert all((row["prediction"] == "spam") == (float(row["score"]) >= 0.1) for row in rows)
+    assert any(0.1 < float(row["score"]) < 0.5 for row in rows)
 
 
 def test_evidence_names_words_elements_and_codes():
