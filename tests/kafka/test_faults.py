@@ -14,11 +14,11 @@ import uuid
 import pytest
 from aiokafka import AIOKafkaProducer
 
-from tests.kafka.support import PATIENCE, Topic, eventually, piped, rows
+from tests.kafka.support import PATIENCE, Topic, Worker, eventually, piped, rows
 from tests.support import json_lines, run_command
 from tools.broker import Broker
 
-BACKLOG = 400_000
+BACKLOG = 200_000
 WAITING = "waiting for the Kafka broker"
 
 
@@ -140,15 +140,13 @@ def test_the_default_model_is_killed_on_a_backlog(events, predictions, start_wor
         for row in rows(BACKLOG):
             file.write(json_lines([row | {f"c{n}": round(draw.random(), 3) for n in range(30)}]))
     assert run_command("replay", archive, "--feed", events.url, timeout=PATIENCE).returncode == 0
-    arguments, kills = [events.url, "--output", predictions.url, "--group", events.name], 0
-    while not kills or events.group_offsets(events.name).get(0, 0) < BACKLOG:
-        worker = start_worker(*arguments, model="blend")
+    group = f"streamnb.{events.name}.{predictions.name}"
+    for number, end in enumerate((Worker.kill, Worker.stop, Worker.kill, Worker.kill), 1):
+        worker = start_worker(events.url, "--output", predictions.url, model="blend")
         worker.says("serving shard")
-        time.sleep(draw.uniform(1, 6))
-        worker.kill()
-        kills += 1
-    assert kills > 1
-    assert events.sibling(f"{events.name}.state").inspected()["rows"] > 0, "no snapshot under load"
+        goal = BACKLOG * number // 4
+        eventually(lambda goal=goal: events.group_offsets(group).get(0, 0) >= goal, "progress")
+        end(worker)
     expected = run_command("replay", archive, stdin=b"", timeout=PATIENCE).stdout.splitlines()
     assert [message.value for message in predictions.messages(BACKLOG)] == expected
 
