@@ -119,8 +119,8 @@ class Clustering(PlannedModel):
             return None
         scores = mixture.scores(self.window, places)
         scores[:, self.steps // 3 % len(mixture.names)] = -np.inf
-        names: Longs = mixture.names[scores.argmax(axis=1)]
-        return names
+        heirs: Longs = mixture.names[scores.argmax(axis=1)]
+        return heirs
 
     def score_and_learn(self, work: Work) -> None:
         score_and_learn(
