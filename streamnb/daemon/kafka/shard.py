@@ -10,7 +10,6 @@ from streamnb.connectors.delivery import Delivery
 from streamnb.connectors.kafka.producer import Destination, ProducerFailed
 from streamnb.connectors.kafka.source import KafkaSource
 from streamnb.connectors.worker import Worker, set_within
-from streamnb.core.errors import StreamnbError
 from streamnb.daemon.job import Job
 from streamnb.daemon.kafka.committer import Committer, Work
 from streamnb.daemon.kafka.layout import Layout
@@ -89,11 +88,12 @@ class Shard:
             self._on_serving()
             while not classifying.done():
                 await self._commit_next()
-            failure = classifying.result()
+            classifying.result()
             if self._backlog or self._monitor.shard(self.number).unsaved_since is not None:
                 await self._commit_with_snapshot()
-            if failure is not None:
-                raise failure
+            # Only now, so that what came before a source's failure is committed.
+            if merge.failure is not None:
+                raise merge.failure
 
     async def _take_over(self, stack: contextlib.AsyncExitStack) -> dict[str, KafkaSource]:
         worker = self._worker
@@ -123,17 +123,8 @@ class Shard:
         self._progress.move(role, source.position())
         return source
 
-    async def _classify(self, merge: Merge) -> StreamnbError | None:
-        """A source's failure is returned, not raised, so that what came before it is still committed."""
-        processor = self._processor
-        deliveries = merge.deliveries(lambda: processor.step_rows, lambda: processor.engine.label_room)
-        while True:
-            try:
-                delivery, labels = await anext(deliveries)
-            except StopAsyncIteration:
-                return None
-            except StreamnbError as failure:
-                return failure
+    async def _classify(self, merge: Merge) -> None:
+        async for delivery, labels in merge.until_failure(self._processor):
             async with self._turn:
                 started = time.perf_counter()
                 with self._monitor.busy("classifying"):
