@@ -109,7 +109,7 @@ def scan_csv(scan: Scan, table: Table, batch: Batch) -> int:
                     # Text that merely begins with a quotation, as in files that never quote.
                     used, byte = start, QUOTE
             # Numbers tend to keep their length, and then a byte at a time is quicker than a word.
-            while np.uint64(byte - least_plain) <= np.uint64(NINE - least_plain):
+            while least_plain <= byte <= NINE:
                 text[used] = byte
                 at, used = at + 1, used + 1
                 byte = byte_at(raw, at)

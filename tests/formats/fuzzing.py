@@ -7,6 +7,7 @@ SEEDS = [
     b'Title\n\n,a,"b\nc",y\r\n0,1,"x,""z\n",u\n\xef\xbb\xbfy,a,b\n1,2\n"1,234",($2),3%\n',
     b"a;b;y\n1,5;1.234,5;u\n1.234;1\xc2\xa0234;v\na;b;y\n-1,5e-3;;\n",
     b'{"a":{"b":[1,-2.5e3,{"c":null}]},"y":"\\u00e9\\ud83d\\ude00\\n"}\n[1]\n{"a":NaN,"A":true},\n',
+    b'{"a long key":"1,5","b":[1,""]}\n{"a long key":"\xef\xbc\x91","b":[null,"$2"]}\n{"a long key":1}\n',
     b'[\n {"a": 1},\n {"a": [{"b": "}"}]}\n]\n{\n "a": 2\n}',
     b"% c\n@relation r\n@attribute a real\n@attribute 'b c' {x,'y z'}\n"
     b"@data\n1,'y\\'z' % c\n?,x\n{0 3, 1 x}\n",
@@ -21,9 +22,11 @@ def check(data):
 
     def outcome(cuts):
         try:
-            return read(data, cuts)
+            result = read(data, cuts)
         except StreamnbError as error:
             return str(error)
+        result.warnings.sort()  # within a batch they come by kind, not by line
+        return result
 
     whole = outcome(())
     assert outcome(range(0, len(data), len(data) % 7 + 1)) == whole

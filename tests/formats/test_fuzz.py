@@ -39,6 +39,7 @@ def test_coverage_guided_fuzzing(tmp_path):
         "-max_total_time=120",
         "-timeout=20",
         "-max_len=300",
+        "-rss_limit_mb=4096",  # a child's peak starts from that of pytest
         "-seed=1",
         f"-artifact_prefix={tmp_path}/",
     ]
