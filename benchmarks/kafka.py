@@ -73,10 +73,10 @@ async def _on_broker(bench: Bench, rig: "_Rig") -> None:
     count, busy, light = bench.rows(_BACKLOG), [], []
     backlog = await rig.fill(count)
     for model, (peer, goal) in _MODELS.items():
-        median, slow = await rig.latency(model, bench.seconds(15))
+        median, slow = await rig.latency(model, bench.seconds(10))
         light.append((model, median, slow))
         ours = await rig.drain(backlog, count, model, bench.seconds(8))
-        plain = await rig.plain_loop(backlog, RIVER_LEARNERS[peer](), count, bench.seconds(5))
+        plain = await rig.plain_loop(backlog, RIVER_LEARNERS[peer](), count, bench.seconds(4))
         busy.append((model, *ours, peer, plain))
         bench.target(
             f"{model} against a plain loop round river's {peer}", ours.rate / plain, "at least", goal
