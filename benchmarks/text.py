@@ -12,6 +12,7 @@ def run(bench: Bench) -> None:
     streams = [public(bench, "jobs", name, text=("text",)) for name in ("sms", "tickets") if bench.data]
     rows = []
     for stream in streams or [generated_text(bench.rows(10_000))]:
+        pipe(bench, "nb").once(stream)  # an odd cell may need a kernel that is still to be compiled
         timings = {model: pipe(bench, model).time(stream) for model in _GOALS}
         theirs = river_rate(bench, "BagOfWords and MultinomialNB", stream)
         megabytes = max(timing.megabytes for timing in timings.values())

@@ -1,9 +1,12 @@
-"""numba's compiler, spared the work that kernels do not need. It halves the wait at the first start."""
+"""numba's compiler, spared the time and memory that kernels do not need."""
 
+import ctypes
 import gc
 from collections.abc import Callable
 from typing import Any
 
+from llvmlite.binding import Linkage
+from llvmlite.binding.newpassmanagers import NewPassManager
 from numba import types
 from numba.core import codegen, compiler, compiler_machinery, lowering, typed_passes
 from numba.core.registry import CPUDispatcher
@@ -38,7 +41,37 @@ class _LoweringPass(typed_passes.BaseNativeLowering):  # type: ignore[misc]
     lowering_class = _Lowering
 
 
+def _optimise(code: Any, passes: Any, builder: Any) -> None:
+    passes.run(code, builder)
+    # llvmlite would never free the passes.
+    NewPassManager._dispose(passes)
+    passes.detach()
+
+
+class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:
+                _optimise(function, *self._codegen._function_pass_manager())
+
+    def _optimize_final_module(self) -> None:
+        for options in {"opt": 0, "loop_vectorize": False, "cost": "cheap"}, {}:
+            _optimise(self._final_module, *self._codegen._module_pass_manager(**options))
+
+
 class _Compiler(compiler.Compiler):  # type: ignore[misc]
+    library_class = _Library
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        gc.collect(0)
+        result = super().compile_extra(function)
+        # These hold all of the function's intermediate code, which only inspection needs.
+        result.fndesc.typemap = result.fndesc.calltypes = None
+        return result._replace(type_annotation=None, metadata={}, call_helper=None)
+
     def define_pipelines(self) -> Any:
         (pipeline,) = super().define_pipelines()
         pipeline.passes = [
@@ -49,6 +82,13 @@ class _Compiler(compiler.Compiler):  # type: ignore[misc]
         return [pipeline]
 
 
+def _release_memory() -> None:
+    """glibc keeps what the compiler has freed, where the other threads cannot use it."""
+    gc.collect(1)
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
 class KernelDispatcher(CPUDispatcher):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function, targetoptions={**_OPTIONS, "nogil": True}, pipeline_class=_Compiler)
@@ -57,14 +97,17 @@ class KernelDispatcher(CPUDispatcher):  # type: ignore[misc]
         # The compiler builds millions of objects, and the collector would search them again and again.
         collecting = gc.isenabled()
         gc.disable()
+        compiled = self._cache_misses.total()
         try:
             return super().compile(signature)
         finally:
+            if self._cache_misses.total() > compiled:
+                _release_memory()
             if collecting:
                 gc.enable()
 
 
-class _InlinedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+class _InlinedLibrary(_Library):
     """Code that is only ever linked into kernels. It is optimised there, and needs no machine code."""
 
     def _optimize_final_module(self) -> None:
@@ -72,12 +115,17 @@ class _InlinedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+        # Otherwise numba keeps a second copy, with this linkage.
+        for function in self._final_module.functions:
+            if not function.is_declaration and function.linkage == Linkage.external:
+                function.linkage = Linkage.linkonce_odr
 
 
 class _InnerCompiler(_Compiler):
+    library_class = _InlinedLibrary
+
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         self.state.flags.no_compile = True
-        self.state.library = _InlinedLibrary(self.state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)
 
 
