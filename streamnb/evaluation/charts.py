@@ -12,6 +12,8 @@ from streamnb.evaluation.markup import Markup, tag
 
 _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 300, 70, 24, 12, 44
 _MARK_ROW = 10
+# A shorter axis would blow up a trifling difference, and repeat its tick labels.
+_LEAST_SPAN = 0.01
 WIDE, NARROW = 960, 468
 
 
@@ -38,7 +40,8 @@ class _Scale:
         if axis.names:
             low, high, self.ticks = -0.3, len(axis.names) - 0.7, list(enumerate(map(str, axis.names)))
         else:
-            low, high = (low, high) if high > low else (max(low - 0.01, min(low, 0)), high + 0.01)
+            if high - low < _LEAST_SPAN:
+                low, high = max(low - _LEAST_SPAN / 2, min(low, 0)), high + _LEAST_SPAN / 2
             power = 10.0 ** math.floor(math.log10((high - low) / 6))
             step = next(power * times for times in (1, 2, 5, 10, 20) if (high - low) / (power * times) <= 6)
             step = max(step, 1) if axis.style.endswith(".0f") else step
