@@ -16,6 +16,8 @@ from pathlib import Path
 
 import streamnb
 from benchmarks.harness import Bench, Unavailable
+from streamnb.formats.messages import MessageReader
+from streamnb.formats.parsed import Hints
 
 # Each is a module here, with a `run(bench)`.
 SECTIONS = {
@@ -59,6 +61,8 @@ def main() -> int:
     arguments.output.mkdir(parents=True, exist_ok=True)
     # As installing a wheel does, so that no start has to compile the sources.
     compileall.compile_dir(Path(streamnb.__file__).parent, quiet=1)
+    # One kernel is compiled only when a cell first needs it, which must not happen in a timed run.
+    MessageReader(Hints()).warm_up()
 
     with tempfile.TemporaryDirectory(prefix="streamnb-bench-") as work:
         bench = Bench(Path(work), arguments.output, arguments.quick, arguments.patience)

@@ -4,7 +4,7 @@ import asyncio
 import sys
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 
 from streamnb.connectors.base import Source
 from streamnb.connectors.delivery import Delivery
@@ -99,36 +99,32 @@ class Merge:
     async def until_failure(self, processor: Processor) -> AsyncIterator[tuple[Delivery, bool]]:
         """A source's failure is left in `failure`: what came before it is sound, and is still to be saved."""
         try:
-            async for item in self.deliveries(
-                lambda: processor.step_rows, lambda: processor.engine.label_room
-            ):
+            async for item in self._deliveries(processor):
                 yield item
         except StreamnbError as failure:
             self.failure = failure
 
-    async def deliveries(
-        self, step_rows: Callable[[], int], label_room: Callable[[], int]
-    ) -> AsyncIterator[tuple[Delivery, bool]]:
+    async def _deliveries(self, processor: Processor) -> AsyncIterator[tuple[Delivery, bool]]:
         """Each with whether it holds labels. The engine must have taken one before the next is asked for."""
         rows, labels = self._rows, self._labels
         while labels is not None and not (labels.ended or rows.ended):
             if labels.source.live:
-                if (room := label_room()) or len(rows.waiting) >= _READ_AHEAD:
+                if (room := processor.engine.label_room) or len(rows.waiting) >= _READ_AHEAD:
                     self._quiet_seconds = 0.0
                 elif self._quiet_seconds >= QUIET_SECONDS:
                     room = BLOCK
                 if labels.waiting and room:
                     yield labels.take(min(room, _LABEL_ROWS)), True
                 if rows.waiting:
-                    yield rows.take(step_rows()), False
+                    yield rows.take(processor.step_rows), False
                 elif not ((labels.waiting and room) or rows.ended or labels.ended):
                     await (self._wait_quietly() if labels.waiting and rows.source.live else self._wait())
                 continue
             if not rows.waiting:
                 await self._wait()
             elif (block := _block_of(rows.waiting[0])) in (None, self.filled_block):
-                yield rows.take(step_rows(), ((block or 0) + 1) * BLOCK), False
-            elif not (room := label_room()):
+                yield rows.take(processor.step_rows, ((block or 0) + 1) * BLOCK), False
+            elif not (room := processor.engine.label_room):
                 self.filled_block = block
             elif labels.waiting:
                 yield labels.take(min(room, _LABEL_ROWS)), True
@@ -139,7 +135,7 @@ class Merge:
         for feed in self._feeds:
             while not feed.ended:
                 if feed.waiting:
-                    yield feed.take(_LABEL_ROWS if feed is labels else step_rows()), feed is labels
+                    yield feed.take(_LABEL_ROWS if feed is labels else processor.step_rows), feed is labels
                 else:
                     await self._wait()
 

@@ -1,4 +1,3 @@
-import logging
 import socket
 from unittest.mock import Mock
 
@@ -15,12 +14,6 @@ def restore_process(monkeypatch):
     """`main` sets the process up as its own."""
     monkeypatch.setattr(main, "gc", Mock())
     monkeypatch.setattr(main.signal, "signal", Mock())
-    root = logging.getLogger()
-    monkeypatch.setattr(root, "handlers", root.handlers)
-    monkeypatch.setattr(root, "level", root.level)
-    yield
-    logging.getLogger("streamnb").setLevel(logging.NOTSET)
-    logging.captureWarnings(False)
 
 
 @pytest.mark.usefixtures("restore_process")
