@@ -27,10 +27,10 @@ def draw(points: Sequence[tuple[str, float, float]], streams: int, path: Path) -
         axes.annotate(
             label,
             (rate, accuracy),
-            (0, 13 * side),
+            (8 * side, 0),
             textcoords="offset points",
             color=colour,
-            ha="center",
+            ha="right" if peer else "left",
             va="center",
         )
     axes.set(
@@ -39,7 +39,7 @@ def draw(points: Sequence[tuple[str, float, float]], streams: int, path: Path) -
         ylabel=f"Mean accuracy over {streams} streams, %",
     )
     axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.margins(0.14)
+    axes.margins(0.3, 0.1)
     axes.grid(color="#e5e5e5")
     axes.spines[["top", "right"]].set_visible(False)
     with matplotlib.rc_context({"svg.hashsalt": "streamnb"}):
