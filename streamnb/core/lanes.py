@@ -23,9 +23,8 @@ Lanes = Any
 LANES = 4
 WIDE_BYTES = 64
 
-# Casts that the type checker takes for plain numbers. An unsigned index spares the test for a negative one.
+# A cast that the type checker takes for a plain number.
 single: Callable[[Any], float] = np.float32  # type: ignore[assignment]
-unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
 
 _INDEX = ir.IntType(32)
 

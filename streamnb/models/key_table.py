@@ -31,16 +31,17 @@ class KeyTable(State):
         self.key = np.zeros(_WAYS, np.int64)
         self.rows = np.zeros((_WAYS, LANES + vectors * LANES), np.float32)
 
-    @property
-    def wants_to_grow(self) -> bool:
+    def wants_to_grow(self, further: int) -> bool:
         places = len(self.key)
-        return self.entered * 2 >= places - _WAYS and places < self._most_places(self.stride)
+        return (self.entered + further) * 2 >= places - _WAYS and places < self._most_places(self.stride)
 
-    def fit(self, class_room: int) -> None:
+    def fit(self, class_room: int, further: int = 0) -> None:
         """Make room for so many classes and, within the budget, for further keys."""
         stride = padded(class_room)
-        if stride != self.stride or self.wants_to_grow:
-            places = min(max(_FIRST_PLACES, self.entered * 6 // _WAYS * _WAYS), self._most_places(stride))
+        if stride != self.stride or self.wants_to_grow(further):
+            places, most = max(_FIRST_PLACES, (self.entered + further) * 2 * _WAYS), self._most_places(stride)
+            # Both tables are in memory during a move, so the last step is a long one.
+            places = most if places > most // 3 else places
             old_key, old_rows, old_stride = self.key, self.rows, self.stride
             self.key = np.zeros(places, np.int64)
             self.rows = np.zeros((places, LANES + self.vectors * stride), np.float32)

@@ -18,6 +18,8 @@ from streamnb.models.rows import Rows
 WORD, WORD_PAIR, LETTERS = range(3)
 KINDS = 3
 
+# A pair is made of its words' beginnings, so that it recurs whatever their endings.
+_STEM_LETTERS = 4
 _BYTES_READ = 1 << 16
 _TABLE_END = 0x2000
 _UNSPACED = ((0x0E00, 0x0F00), (0x1000, 0x10A0), (0x1780, 0x1800))
@@ -95,7 +97,7 @@ def _next_letter(keys: Keys, text: Bytes, position: int) -> tuple[int, int]:
 @inner
 def _tokenise(keys: Keys, text: Bytes, position: int, end: int, seed: int, most: int) -> None:
     word, length, digits, start, recent = seed, 0, 0, position, 0
-    previous, previous_start, previous_single = seed, position, False
+    stem, previous, previous_start, previous_single = seed, seed, position, False
     # One character can emit five keys. A last round, past the end, closes the final word.
     while position <= end and keys.count + 5 <= most:
         letter, after = _next_letter(keys, text, position) if position < end else (0, end + 1)
@@ -104,6 +106,7 @@ def _tokenise(keys: Keys, text: Bytes, position: int, end: int, seed: int, most:
             start = position if length == 0 else start
             word = (word ^ letter) * 0x100000001B3
             length += 1
+            stem = word if length <= _STEM_LETTERS else stem
             digits += 48 <= letter <= 57
         if length and not single:
             # The last four characters, with the word's ends counting as characters.
@@ -117,11 +120,11 @@ def _tokenise(keys: Keys, text: Bytes, position: int, end: int, seed: int, most:
             word = mix(word, 0)
             _emit(keys, word, WORD, start, stop)
             if keys.rich or (single and previous_single):
-                _emit(keys, mix(previous, word), WORD_PAIR, previous_start, stop)
+                _emit(keys, mix(previous, stem), WORD_PAIR, previous_start, stop)
             if digits >= 3:
                 # Long numbers seldom repeat, but their lengths do.
                 _emit(keys, mix(seed, digits), WORD, start, stop)
-            previous, previous_start, previous_single = word, start, single
+            previous, previous_start, previous_single = stem, start, single
             word, length, digits, recent = seed, 0, 0, 0
         position = after
 

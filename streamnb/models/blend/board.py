@@ -4,7 +4,7 @@ import numpy as np
 
 from streamnb.core.kernel import inner
 from streamnb.core.lanes import LANES, Lanes, exp, largest, load, maximum, padded, single, splat, store, total
-from streamnb.core.state import Floats, Ints, Singles, Singles2, State
+from streamnb.core.state import Ints, Singles, Singles2, State
 from streamnb.models.blend.scales import Scales
 from streamnb.models.rows import Rows
 from streamnb.models.window import Window
@@ -14,12 +14,8 @@ PRIOR, KEYS, TREND, FAR_SOFT, FAR_SHARP, ENCLOSED = range(6)
 # These follow the latest rows closely, which misleads when labels come late.
 RECENT_PRIOR, LATEST_PRIOR, LAST_LABEL, NEAR_SOFT, NEAR_SHARP = range(6, 11)
 # These skip the first mixer, or come from it.
-TREES, TREES_LATELY, NETWORK, MIXED, MIXED_STEADY = range(11, 16)
+TREES, TREES_LATELY, NETWORK, MIXED, MIXED_CALMLY = range(11, 16)
 VOTES = 16
-
-TUNE = {}
-def t(name, default):
-    return TUNE.get(name, default)
 
 _UNIT = np.array([0, 0, 0, 0, 1, 0, 0, 0, 0], np.float32)
 
@@ -47,17 +43,20 @@ class Board(State):
 
     stands_for: Singles  # per place in the window
     residual: Singles  # the result of `softmax_residual`
-    t: Floats
 
     scratch = ("votes", "shares", "impurity", "kept_for", "residual")
 
     def __init__(self, rows: Rows, window: Window, scales: Scales) -> None:
         self.rows, self.window, self.scales = rows, window, scales
-        self.t = np.array([t("abcdefgh"[i], 0) for i in range(8)], float)
 
     @property
     def fresh(self) -> int:
         return min(self.window.size, self.window.pushed - self.fresh_since)
+
+    @property
+    def pace(self) -> float:
+        """`pace_of` the last row learned, kept away from zero."""
+        return min(max(2 * self.latest_impurity, 0.01), 1.0)
 
     def reshape(self, class_room: int) -> None:
         length, self.stride = len(self.rows.step), padded(class_room)

@@ -1,40 +1,52 @@
 """Resting the costly parts while they are far worse than the prediction that they feed."""
 
-import numpy as np
-
 from streamnb.core.saved import Saved
 from streamnb.core.state import Floats
-from streamnb.models.blend.board import t
 
 REVIEW_ROWS = 512
+_LONGEST_NEIGHBOUR_REST = 32  # reviews
+
+
+class _Record(Saved):
+    """Fading sums of a part's mistakes, the prediction's over the same rows, and those rows."""
+
+    def __init__(self, fading: float, ratio: float, margin: float) -> None:
+        self.fading, self.ratio, self.margin = fading, ratio, margin
+        self.clear()
+
+    def clear(self) -> None:
+        self.own = self.final = self.rows = 0.0
+
+    def add(self, own: float, final: float, rows: int) -> None:
+        self.own, self.final = self.own * self.fading + own, self.final * self.fading + final
+        self.rows = self.rows * self.fading + rows
+
+    @property
+    def is_poor(self) -> bool:
+        return self.own > self.ratio * self.final + self.margin
 
 
 class Budget(Saved):
-    """Resting trees are fewer and renewed less often. Resting neighbours look only at the latest rows."""
+    """Resting trees are fewer and renewed less often, a resting network does not rehearse, and resting
+    neighbours look only at the latest rows."""
 
     def __init__(self) -> None:
-        self.trees_rest = False
-        self.network_rests = False
-        self.neighbours_rest_for = 0  # reviews
-        self.far_error = 0.0
-        # Fading sums of mistakes: the part's, and the prediction's over the same rows.
-        self.trees: Floats = np.zeros(2)
-        self.network: Floats = np.zeros(2)
-        self.neighbours: Floats = np.zeros(3)
+        self.trees, self.network = _Record(0.9, 1.5, 100), _Record(0.9, 1.3, 100)
+        self.neighbours = _Record(0.75, 1.3, 60)
+        self.neighbours_rest_for = 0
 
     def review(self, mistakes: Floats, rows: int) -> None:
-        """Takes the mistakes since the last review, as `Verdict` counts them."""
+        """Takes the mistakes on the rows since the last review, as `Verdict` counts them."""
         trees, far_soft, far_sharp, network, final = mistakes.tolist()
-        self.trees = self.trees * t("tfade", 0.9) + [trees, final]
-        self.trees_rest = bool(self.trees[0] > t("rest", 1.5) * self.trees[1] + t("restc", 100))
-        self.network = self.network * t("tfade", 0.9) + [network, final]
-        self.network_rests = bool(self.network[0] > t("restn", 1.5) * self.network[1] + t("restc", 100))
-        if self.neighbours_rest_for:
+        self.trees.add(trees, final, rows)
+        self.network.add(network, final, rows)
+        far = self.neighbours
+        if not self.neighbours_rest_for:
+            far.add(min(far_soft, far_sharp), final, rows)
+            self.neighbours_rest_for = _LONGEST_NEIGHBOUR_REST * far.is_poor
+        # The far rows cannot be judged at rest. They return once the prediction does worse than they did.
+        elif self.neighbours_rest_for == 1 or final > far.own / far.rows * rows + 2:
+            self.neighbours_rest_for = 0
+            far.clear()
+        else:
             self.neighbours_rest_for -= 1
-            if final * t("wake", 1) > self.far_error * rows + 2:
-                self.neighbours_rest_for = 0
-            return
-        self.neighbours = self.neighbours * 0.75 + [min(far_soft, far_sharp), final, rows]
-        if self.neighbours[0] > t("restk", 1.3) * self.neighbours[1] + 60:
-            self.neighbours_rest_for, self.far_error = int(t("rest1", 32)), self.neighbours[0] / self.neighbours[2]
-            self.neighbours[:] = 0

@@ -6,13 +6,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from streamnb.core.saved import Saved
-from streamnb.core.state import Floats, Ints, Singles2
-from streamnb.models.blend.board import t
+from streamnb.core.state import Floats, Ints, Longs, Singles2
 from streamnb.models.blend.selection import Selection
-from streamnb.models.blend.subsets import EXACT, GRAINS, MEDIUM, MOST_MEMBERS, Subset, measure
+from streamnb.models.blend.subsets import COARSE, FINE, GRAINS, MEDIUM, MOST_MEMBERS, Subset, measure
 from streamnb.models.genetic import GeneticSearch
 
-_POPULATION, _NEWCOMERS = 14, 8
+_POPULATION, _NEWCOMERS = 20, 14
+_FIRST_PAIRS, _MOST_CHOSEN = 12, 20
+_LEAST_FITNESS = 2.0
 _SCREENED_COLUMNS = 128
 
 
@@ -26,15 +27,20 @@ class Evolution(Saved):
         self.merits: list[float] = []  # the fitness with which each was chosen
 
     def pair_up(self, columns: Ints) -> None:
-        """Start from the pairs of the most telling columns, as AODE would."""
-        pairs = sorted(itertools.combinations(range(min(len(columns), 12)), 2), key=sum)[: int(t("subsets", 16))]
-        genes = (columns * GRAINS + MEDIUM).tolist()
+        """Start from the pairs of the most telling columns, as AODE would, and some triples of codes."""
+        genes, codes = (columns[:12] * GRAINS + MEDIUM).tolist(), self._codes
+        pairs = sorted(itertools.combinations(range(len(genes)), 2), key=sum)[: _FIRST_PAIRS + 3 * codes]
+        triples = list(itertools.combinations(genes[:9], 3)) if codes > 2 else []
+        drawn = self.search.random.permutation(len(triples))[: 4 * codes]
         self.chosen = [self._subset([genes[first], genes[second]]) for first, second in pairs]
-        self.merits = [0.0] * len(pairs)
+        self.chosen += [self._subset(triples[index]) for index in drawn]
+        self.merits = [0.0] * len(self.chosen)
 
     def reread(self) -> None:
         """Follow what the selection now says of the columns."""
-        merits = {tuple(self._subset(old)): merit for old, merit in zip(self.chosen, self.merits, strict=True)}
+        merits = {
+            tuple(self._subset(old)): merit for old, merit in zip(self.chosen, self.merits, strict=True)
+        }
         self.chosen = [list(subset) for subset in merits if len(subset) > 1]
         self.merits = [merits[tuple(subset)] for subset in self.chosen]
 
@@ -43,11 +49,11 @@ class Evolution(Saved):
         standing = self.selection.relevance.copy()
         for subset, merit in zip(self.chosen, self.merits, strict=True):
             columns = np.array(subset) // GRAINS
-            standing[columns] = np.maximum(standing[columns], merit / len(subset) * t("stand", 1))
+            standing[columns] = np.maximum(standing[columns], merit / len(subset))
         return standing
 
     def breed(self, residuals: Singles2, usefulness: Floats) -> bool:
-        """One generation, on the latest rows' residuals. Returns whether a subset was chosen."""
+        """One generation, on the latest rows' residuals. Returns whether the choice has changed."""
         search, selection = self.search, self.selection
         search.widen(len(selection.usable) * GRAINS)
         newcomers = np.zeros((_NEWCOMERS, search.masks.shape[1]), np.bool_)
@@ -63,22 +69,32 @@ class Evolution(Saved):
         fitness = np.zeros(_POPULATION)
         fitness[novel] = measure(selection.board, [population[index] for index in novel], residuals)
         search.advance(np.maximum(fitness, 0))
-        best = int(fitness.argmax())
-        if fitness[best] <= t("zga", 2.0):
-            return False
-        if len(self.chosen) >= t("most", 24):
-            # The two youngest have not had time to gain weight.
-            weakest = int(usefulness[:-2].argmin())
+        best = np.argsort(-fitness, kind="stable")[: 1 + self._codes // 2]
+        # With many subsets in use, a weak newcomer is not worth what the one that it displaces has learned.
+        best = best[fitness[best] > _LEAST_FITNESS + (self._codes > 2)].tolist()
+        surplus = len(self.chosen) + len(best) - _MOST_CHOSEN - 6 * self._codes
+        # The two youngest have not had time to gain weight.
+        for weakest in sorted(np.argsort(usefulness[:-2], kind="stable")[: max(surplus, 0)], reverse=True):
             del self.chosen[weakest], self.merits[weakest]
-        self.chosen.append(population[best])
-        self.merits.append(float(fitness[best]))
-        return True
+        self.chosen += [population[index] for index in best]
+        self.merits += fitness[best].tolist()
+        return bool(best or surplus > 0)
+
+    @property
+    def _codes(self) -> int:
+        """Codes have no order for trees to use, so each such column earns further subsets."""
+        return min(self.selection.codes, 8)
 
     def _subset(self, genes: Iterable[int]) -> Subset:
         """One sensible gene for each usable column among these."""
-        selection = self.selection
         grains = dict(divmod(gene, GRAINS) for gene in genes)
-        return sorted(selection.gene(*pair) for pair in grains.items() if selection.usable[pair[0]])
+        # More columns take coarser ranges, or their cells would stay empty.
+        finest = MOST_MEMBERS + COARSE - len(grains)
+        return sorted(
+            self.selection.gene(column, grain, min(finest, FINE))
+            for column, grain in grains.items()
+            if self.selection.usable[column]
+        )
 
     def _newcomers(self, residuals: Singles2, usefulness: Floats) -> list[Subset]:
         """Parts of the subsets in use, joined with columns that tell something alone."""
@@ -90,12 +106,12 @@ class Evolution(Saved):
         for index, lots in enumerate(random.random((_NEWCOMERS, 2 * MOST_MEMBERS + 2)).tolist()):
             inherited = [gene for parent in parents[index] for gene in self.chosen[parent]] if parents else []
             kept = [gene for gene, lot in zip(inherited, lots, strict=False) if lot < 0.6 and lots[-1] < 0.7]
-            further = max(2 - len(kept), 0) + (lots[-2] < 0.3) + (lots[-2] < 0.1)
+            further = max(2 - len(kept), 0) + (lots[-2] < 0.5) + (lots[-2] < 0.1)
             newcomers.append(self._subset((kept + fresh[index][:further])[-MOST_MEMBERS:]))
         return newcomers
 
     def _screen(self, residuals: Singles2) -> list[Subset]:
-        """On wide data, the pair whose parity best follows the residual, though each may say nothing alone."""
+        """On wide data, the pair whose parity best follows the residual. Each may say nothing alone."""
         selection, board = self.selection, self.selection.board
         columns, rows = np.flatnonzero(selection.usable), len(residuals) // 64 * 64
         if len(columns) == len(board.active) or not rows:
@@ -111,7 +127,8 @@ class Evolution(Saved):
         return [self._subset((pair * GRAINS + MEDIUM).tolist())]
 
 
-def _spin(weights: Floats, lots: Floats) -> Ints:
+def _spin(weights: Floats, lots: Floats) -> Longs:
     """A roulette wheel."""
     wheel = np.cumsum(weights)
-    return np.searchsorted(wheel, lots * wheel[-1]).astype(np.int32)
+    picks: Longs = np.searchsorted(wheel, lots * wheel[-1])
+    return picks

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streamnb.core import limits
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.lanes import LANES, store
 from streamnb.core.state import Longs, Singles, State
@@ -12,7 +13,7 @@ from streamnb.models.blend.board import (
     KEYS,
     LAST_LABEL,
     MIXED,
-    MIXED_STEADY,
+    MIXED_CALMLY,
     NETWORK,
     PRIOR,
     RECENT_PRIOR,
@@ -21,8 +22,9 @@ from streamnb.models.blend.board import (
     TREND,
 )
 from streamnb.models.blend.keys import FAST, SLOW, WEIGHT
+from streamnb.models.blend.network import Network, input_lead
 from streamnb.models.blend.subsets import GRAINS, MOST_MEMBERS
-from streamnb.models.blend.terms import FIRST_KIND, FIRST_SUBSET, Terms, term
+from streamnb.models.blend.terms import FIRST_KIND, FIRST_SUBSET, HISTORY, Terms, term
 from streamnb.models.blend.trees import LEAVES, Trees
 from streamnb.models.blend.trend import ROWS_PER_COLUMN, Trend
 from streamnb.models.blend.verdict import Verdict
@@ -36,15 +38,18 @@ class Explainer(State):
     terms: Terms
     trees: Trees
     trend: Trend
+    network: Network
     verdict: Verdict
     best: int
     second: int
     vector: Singles
+    by_column: Singles  # zero between rows
 
-
-    def __init__(self, terms: Terms, trees: Trees, trend: Trend, verdict: Verdict) -> None:
-        self.terms, self.trees, self.trend, self.verdict = terms, trees, trend, verdict
+    def __init__(self, terms: Terms, trees: Trees, trend: Trend, network: Network, verdict: Verdict) -> None:
+        self.terms, self.trees, self.trend, self.network = terms, trees, trend, network
+        self.verdict = verdict
         self.vector = np.zeros(LANES, np.float32)
+        self.by_column = np.zeros(limits.COLUMNS, np.float32)
 
 
 @inner
@@ -57,8 +62,8 @@ def _lead(explainer: Explainer, vectors: Singles, start: int) -> float:
 def _reach(explainer: Explainer, index: int) -> float:
     """The weight with which an input of the first mixer reaches the prediction, by every way."""
     terms, last = explainer.terms, explainer.verdict.mixer.weight
-    reach: float = last[MIXED] * terms.mixer.weight[index] + (last[index] if index < TREES else 0)
-    return reach + (last[MIXED_STEADY] * terms.steady_mixer.weight[index] if terms.late else 0)
+    mixed = last[MIXED] * terms.mixer.weight[index] + last[MIXED_CALMLY] * terms.calm_weight[index]
+    return float(mixed + (last[index] if index < HISTORY else 0))
 
 
 @inner
@@ -89,11 +94,17 @@ def _name(found: Evidence, entry: int, key: int) -> None:
 
 @inner
 def _cite_subsets(explainer: Explainer, found: Evidence, step: int, names: Longs) -> None:
-    subsets = explainer.terms.keys.subsets
+    subsets, history = explainer.terms.keys.subsets, explainer.terms.history
     for index in range(len(subsets.members)):
         weight = _weight_lead(explainer, index)
         for memory in range(SLOW, FAST + 1):
-            weight += _reach(explainer, FIRST_SUBSET + 2 * index + memory) * _count_lead(explainer, index, memory)
+            weight += _reach(explainer, FIRST_SUBSET + 2 * index + memory) * _count_lead(
+                explainer, index, memory
+            )
+        if history.enabled:
+            weight += _reach(explainer, HISTORY) * _lead(
+                explainer, history.weight[index, history.record[index]], 0
+            )
         entry = claim(found, step, weight, evidence.VALUES)
         for member in range(MOST_MEMBERS):
             if subsets.members[index, member] < len(subsets.genes):
@@ -108,7 +119,9 @@ def _cite_tokens(explainer: Explainer, found: Evidence, step: int, names: Longs)
     for index in range(tokens.count):
         key, kind = len(terms.owner) + index, tokens.kind[index]
         weight += _weight_lead(explainer, key) * terms.keys.token_size
-        weight += _reach(explainer, FIRST_KIND + kind) * _count_lead(explainer, key, SLOW) * terms.kind_size[kind]
+        weight += (
+            _reach(explainer, FIRST_KIND + kind) * _count_lead(explainer, key, SLOW) * terms.kind_size[kind]
+        )
         if kind == LETTERS:
             continue
         entry = claim(found, step, weight, evidence.TOKEN)
@@ -134,13 +147,30 @@ def _cite_leaves(explainer: Explainer, found: Evidence, step: int, names: Longs)
             node //= 2
 
 
+@inner
+def _cite_trends(explainer: Explainer, found: Evidence, step: int, names: Longs) -> None:
+    """Per column, its part in the linear trend and in the network, which is linear near the row."""
+    trend, network, by_column = explainer.trend, explainer.network, explainer.by_column
+    for index in range(1, trend.inputs):
+        weight = _lead(explainer, trend.weight[trend.input_row[index]], 0) * trend.input_size[index]
+        by_column[(trend.input_row[index] - 1) // ROWS_PER_COLUMN] += weight * _reach(explainer, TREND)
+    for index in range(len(network.board.active)):
+        weight = input_lead(network, index, explainer.best, explainer.second)
+        by_column[network.board.active[index]] += weight * explainer.verdict.mixer.weight[NETWORK]
+    for column in range(len(names)):
+        _name(found, claim(found, step, by_column[column], evidence.TREND), names[column])
+        by_column[column] = 0
+
+
 @kernel
 def explain_row(explainer: Explainer, work: Work, row: int, best: int, second: int, names: Longs) -> None:
     """Enter a row's evidence. `names` are the columns' keys."""
-    board, trend, found = explainer.terms.board, explainer.trend, work.evidence
+    board, found = explainer.terms.board, work.evidence
     votes, step, stride = board.votes[row], board.rows.step[row], board.stride
     explainer.best, explainer.second = best, second
-    claim(found, step, (1 + _reach(explainer, PRIOR)) * _lead(explainer, votes, PRIOR * stride), evidence.PRIOR)
+    claim(
+        found, step, (1 + _reach(explainer, PRIOR)) * _lead(explainer, votes, PRIOR * stride), evidence.PRIOR
+    )
     recent = similar = 0.0
     for vote in range(FAR_SOFT, TREES):
         weight = _reach(explainer, vote) * _lead(explainer, votes, vote * stride)
@@ -150,12 +180,7 @@ def explain_row(explainer: Explainer, work: Work, row: int, best: int, second: i
             similar += weight
     claim(found, step, recent, evidence.RECENT)
     claim(found, step, similar, evidence.NEIGHBOURS)
-    network = explainer.verdict.mixer.weight[NETWORK] * _lead(explainer, votes, NETWORK * stride)
-    claim(found, step, network, evidence.TREND)
-    for index in range(1, trend.inputs):
-        weight = _lead(explainer, trend.weight[trend.input_row[index]], 0) * trend.input_size[index]
-        entry = claim(found, step, weight * _reach(explainer, TREND), evidence.TREND)
-        _name(found, entry, names[(trend.input_row[index] - 1) // ROWS_PER_COLUMN])
+    _cite_trends(explainer, found, step, names)
     _cite_subsets(explainer, found, step, names)
     _cite_tokens(explainer, found, step, names)
     _cite_leaves(explainer, found, step, names)

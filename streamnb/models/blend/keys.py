@@ -6,9 +6,9 @@ import numpy as np
 
 from streamnb.core import limits
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.lanes import LANES, load, single, splat, store, total, unsigned
+from streamnb.core.lanes import LANES, load, single, splat, store, total
 from streamnb.core.state import Bytes, Floats, Ints, Longs, Singles, State
-from streamnb.models.blend.board import Board, draw_fresh_age, softmax_residual, t
+from streamnb.models.blend.board import Board, draw_fresh_age, softmax_residual
 from streamnb.models.blend.subsets import Subsets, hash_genes, subset_key
 from streamnb.models.key_table import KeyTable, find_key
 from streamnb.models.window import place_of
@@ -18,6 +18,9 @@ ROWS_COUNTED, OWNER, _SQUARES = 1, 2, 3
 SLOW, FAST, WEIGHT = range(3)
 
 _TOKENS_KEPT = 1 << 20
+# AdaGrad's rate, and the squared gradient that a key starts with.
+_SUBSET_STEP, _TOKEN_STEP = (0.06, 0.5), (1.0, 1.0)
+_LENGTH_DAMPING = 0.35
 
 
 class RowKeys(State):
@@ -38,13 +41,11 @@ class RowKeys(State):
     tokens_before: Longs  # per row, modulo its length: how many tokens had been kept before it
     rehearsed: int
     scores: Singles
-    t: Floats
 
     scratch = ("key", "place", "scores")
 
     def __init__(self, board: Board) -> None:
         self.board, self.table, self.subsets = board, KeyTable(3), Subsets()
-        self.t = np.array([t("lr", .15), t("lr0", .5), t("lrt", 1.0), t("lrt0", 1), t("kp", .25), t("rp", 1)], float)
 
     def reshape(self) -> None:
         self.key = np.zeros(len(self.subsets.members) + limits.KEYS_PER_ROW, np.int64)
@@ -59,12 +60,12 @@ class RowKeys(State):
 
 @inner
 def look_up(keys: RowKeys, values: Floats, codes: Bytes, tokens: int, scores: Singles, start: int) -> None:
-    """Find a row's keys, whose so many tokens are in place already, and put their summed weights at `start`."""
+    """Find a row's keys, and put their summed weights at `start`. Its tokens are in `key` already."""
     table, subsets, stride = keys.table, len(keys.subsets.members), keys.board.stride
     hash_genes(keys.subsets, keys.board.scales, values, codes)
     for index in range(subsets):
         keys.key[index] = subset_key(keys.subsets, index)
-    keys.count, keys.token_size = subsets + tokens, tokens ** -keys.t[4] if tokens else 0.0
+    keys.count, keys.token_size = subsets + tokens, tokens**-_LENGTH_DAMPING if tokens else 0.0
     for index in range(keys.count):
         keys.place[index] = find_key(table, keys.key[index])
     for lane in range(0, stride, LANES):
@@ -72,7 +73,7 @@ def look_up(keys: RowKeys, values: Floats, codes: Bytes, tokens: int, scores: Si
         for index in range(subsets):
             of_subsets += load(table.rows, keys.place[index] * table.rows.shape[1] + first)
         for index in range(subsets, keys.count):
-            of_tokens += load(table.rows, keys.place[unsigned(index)] * table.rows.shape[1] + first)
+            of_tokens += load(table.rows, keys.place[index] * table.rows.shape[1] + first)
         store(scores, start + lane, of_subsets + of_tokens * keys.token_size)
 
 
@@ -86,10 +87,10 @@ def train_weights(keys: RowKeys, pace: float) -> None:
     size *= pace * pace
     for index in range(keys.count):
         if keys.place[index]:
-            cell = keys.table.rows[unsigned(keys.place[index])]
+            cell = keys.table.rows[keys.place[index]]
             cell[_SQUARES] += size
-            rate, floor = (single(keys.t[0]), single(keys.t[1])) if index < subsets else (single(keys.t[2]), single(keys.t[3]))
-            step = rate * pace / math.sqrt(cell[_SQUARES] + floor)
+            rate, floor = _SUBSET_STEP if index < subsets else _TOKEN_STEP
+            step = single(rate) * pace / math.sqrt(cell[_SQUARES] + single(floor))
             for lane in range(0, stride, LANES):
                 at = LANES + WEIGHT * stride + lane
                 store(cell, at, load(cell, at) + load(residual, lane) * step)
@@ -123,4 +124,4 @@ def rehearse(keys: RowKeys, rows: int) -> None:
         place = place_of(window, age)
         look_up(keys, window.values[place], window.codes[place], end - first, keys.scores, 0)
         softmax_residual(board, board.latest_prior, keys.scores, 0, window.label[place])
-        train_weights(keys, board.stands_for[place] * single(keys.t[5]))
+        train_weights(keys, board.stands_for[place])

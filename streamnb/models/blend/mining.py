@@ -16,10 +16,9 @@ from streamnb.core.lanes import (
     splat,
     store,
     total,
-    unsigned,
 )
 from streamnb.core.state import Bytes2, Ints, Singles, Singles2, State
-from streamnb.models.blend.board import draw_projection, fresh_rows, project, softmax_residual, t
+from streamnb.models.blend.board import draw_projection, fresh_rows, project, softmax_residual
 from streamnb.models.blend.trees import (
     DEPTH,
     LEAVES,
@@ -33,7 +32,8 @@ from streamnb.models.blend.trees import (
 from streamnb.models.window import place_of
 
 _STEP, _LARGEST_STEP, _PENALTY = 0.2, 3.0, 10.0
-_MOST_COLUMNS = 40
+_COLUMN_SHARE, _MOST_COLUMNS = 0.8, 40
+_RESTING_TREES = 16
 _LEAST_SAMPLE, _MOST_SAMPLE = 2048, 8192
 _WIDE = WIDE_BYTES // 4
 _CURVATURE = np.array([0, 0, 0, 1], np.float32)
@@ -44,6 +44,7 @@ class Miner(State):
     trees: Trees
     columns: Ints  # that this tree may split on
     projection: Singles2
+    penalty: float
 
     # The sample of rows.
     size: int
@@ -63,19 +64,24 @@ class Miner(State):
     def __init__(self, trees: Trees) -> None:
         self.trees = trees
         self.place, self.node, self.picked = (np.zeros(_MOST_SAMPLE + 1, np.int32) for _ in range(3))
-        self.weight, self.summary = np.zeros(_MOST_SAMPLE, np.float32), np.zeros((_MOST_SAMPLE, LANES), np.float32)
+        self.weight, self.summary = (
+            np.zeros(_MOST_SAMPLE, np.float32),
+            np.zeros((_MOST_SAMPLE, LANES), np.float32),
+        )
         self.node_rows = np.zeros(2 * LEAVES, np.int32)
         self.order, self.order_key = np.zeros(SIDES, np.int32), np.zeros(SIDES, np.float32)
 
-    def renew_oldest(self, random: np.random.Generator, resting: bool) -> None:
-        """A resting ring shrinks to a quarter, one tree at a time, and reads half as many rows."""
+    def renew_oldest(self, columns: Ints, random: np.random.Generator, resting: bool) -> None:
+        """A resting ring shrinks, one tree at a time, and reads half as many rows."""
         trees, board = self.trees, self.trees.board
-        for _ in range(min(2, trees.grown - trees.retired + 1 - TREE_COUNT // (int(t("rtrees", 4)) if resting else 1))):
+        for _ in range(min(2, trees.grown - trees.retired + 1 - (_RESTING_TREES if resting else TREE_COUNT))):
             retire_oldest(trees)
-        count = min(max(round(len(board.active) * t("cols", 0.8)), 3), _MOST_COLUMNS)
-        self.columns = random.permutation(board.active)[:count]
+        count = min(max(round(len(columns) * _COLUMN_SHARE), 3), _MOST_COLUMNS)
+        self.columns = random.permutation(columns)[:count]
+        # A rare class has little curvature, which the full penalty would swamp.
+        self.penalty = _PENALTY * board.pace**0.5
         self.projection = draw_projection(random, board.rows.classes)
-        self.size = min(max(int(t("sample", _LEAST_SAMPLE)), board.fresh // 4), _MOST_SAMPLE) // (2 if resting else 1)
+        self.size = min(max(_LEAST_SAMPLE, board.fresh // 4), _MOST_SAMPLE) // (2 if resting else 1)
         if (self.codes.shape[1], self.leaf_sums.shape[1]) != (len(self.columns), 2 * board.stride):
             self.codes = np.zeros((_MOST_SAMPLE, len(self.columns)), np.uint8)
             self.histogram = np.zeros((LEAVES, len(self.columns) * SIDES * LANES), np.float32)
@@ -98,18 +104,18 @@ def _sample(miner: Miner, offset: float) -> None:
     window, stride, fresh = board.window, board.stride, fresh_rows(board)
     mass = 0.0
     for age in range(0, fresh, 8):
-        mass += trees.surprise[unsigned(place_of(window, age))] * 8
+        mass += trees.surprise[place_of(window, age)] * 8
     floor = single(0.1 * mass / fresh + 1e-4)
     rate = single(0.95 * miner.size / (mass + floor * fresh) if fresh > miner.size else 1e6)
     size, due = 0, int(offset * 65536)
     for age in range(fresh):
         place = place_of(window, age)
-        due += int(min(single(1), (trees.surprise[unsigned(place)] + floor) * rate) * single(65536))
-        miner.place[unsigned(size)] = place
+        due += int(min(single(1), (trees.surprise[place] + floor) * rate) * single(65536))
+        miner.place[size] = place
         size = min(due >> 16, miner.size)
     miner.size = size
     for row in range(size):
-        place, stands_for = unsigned(miner.place[row]), board.stands_for[unsigned(miner.place[row])]
+        place, stands_for = miner.place[row], board.stands_for[miner.place[row]]
         miner.weight[row] = stands_for / min(single(1), (trees.surprise[place] + floor) * rate)
         surprise = softmax_residual(board, board.latest_prior, trees.score[place], 0, window.label[place])
         trees.surprise[place], bend = surprise * stands_for, splat(0)
@@ -118,13 +124,13 @@ def _sample(miner: Miner, offset: float) -> None:
         summary = project(board, miner.projection) + load(_CURVATURE, 0) * total(bend)
         store(miner.summary, row * LANES, summary * miner.weight[row])
         for index in range(len(miner.columns)):
-            miner.codes[row, index] = window.codes[place, unsigned(miner.columns[index])] & SIDES - 1
+            miner.codes[row, index] = window.codes[place, miner.columns[index]] & SIDES - 1
         miner.node[row] = 1
 
 
 @inner
-def _worth(sums: Lanes) -> float:
-    return total(sums * sums * load(_SLOPES, 0)) / (last(sums) + single(_PENALTY))
+def _worth(sums: Lanes, penalty: float) -> float:
+    return total(sums * sums * load(_SLOPES, 0)) / (last(sums) + penalty)
 
 
 @inner
@@ -132,7 +138,7 @@ def _order_codes(miner: Miner, histogram: Singles, start: int, codes: int, lane:
     """Sort a category's codes by their mean residual, so that the best set of them is a prefix."""
     for code in range(codes):
         at = start + code * LANES
-        key, slot = histogram[at + lane] / (histogram[at + LANES - 1] + single(_PENALTY)), code
+        key, slot = histogram[at + lane] / (histogram[at + LANES - 1] + single(miner.penalty)), code
         while slot and miner.order_key[slot - 1] > key:
             miner.order[slot], miner.order_key[slot] = miner.order[slot - 1], miner.order_key[slot - 1]
             slot -= 1
@@ -144,18 +150,19 @@ def _split(miner: Miner, node: int, tree: int) -> None:
     board, histogram, whole = miner.trees.board, miner.histogram[node], splat(0)
     for code in range(SIDES):
         whole += load(histogram, code * LANES)
-    best, best_index, best_right = _worth(whole) + single(1e-4), 0, np.uint64(0)
-    for index in range(len(miner.columns) if miner.node_rows[node] >= 4 and last(whole) > board.t[0] else 0):
+    penalty = single(miner.penalty)
+    best, best_index, best_right = _worth(whole, penalty) + single(1e-4), 0, 0
+    for index in range(len(miner.columns) if miner.node_rows[node] >= 4 else 0):
         column, start = miner.columns[index], index * SIDES * LANES
         codes, ordered = min(board.scales.book.codes[column], SIDES), board.scales.book.bins[column] > 0
         if not ordered:
             _order_codes(miner, histogram, start, codes, (tree + node) % min(board.rows.classes, 3))
-        left, taken = splat(0), np.uint64(0)
+        left, taken = splat(0), 0
         for rank in range(codes - 1):
             code = rank if ordered else miner.order[rank]
             left += load(histogram, start + code * LANES)
-            taken |= np.uint64(1) << np.uint64(code)
-            worth = _worth(left) + _worth(whole - left)
+            taken |= 1 << code
+            worth = _worth(left, penalty) + _worth(whole - left, penalty)
             if worth > best:
                 best, best_index, best_right = worth, index, ~taken
     miner.trees.column[tree, node], miner.trees.right[tree, node] = best_index, best_right
@@ -164,7 +171,7 @@ def _split(miner: Miner, node: int, tree: int) -> None:
 @inner
 def _is_smaller(node_rows: Ints, node: int) -> bool:
     """Than its sibling; of two that are equal, the left."""
-    return bool(2 * node_rows[unsigned(node)] + (node & 1) <= 2 * node_rows[unsigned(node ^ 1)])
+    return bool(2 * node_rows[node] + (node & 1) <= 2 * node_rows[node ^ 1])
 
 
 @kernel
@@ -178,24 +185,30 @@ def _grow(miner: Miner) -> None:
     for depth in range(DEPTH):
         first, picked = 1 << depth, 0
         for row in range(miner.size):
-            miner.picked[unsigned(picked)] = row
+            miner.picked[picked] = row
             picked += _is_smaller(node_rows, miner.node[row])
         for node in range(first, 2 * first):
             for at in range(0, length if _is_smaller(node_rows, node) else 0, LANES):
                 store(histogram[node], at, splat(0))
         for index in range(picked):
-            row = unsigned(miner.picked[index])
+            row = miner.picked[index]
             summary, codes, start = load(miner.summary[row], 0), miner.codes[row], miner.node[row] * length
             for column in range(len(codes)):
                 at = start + (column * SIDES + codes[column]) * LANES
                 store(histogram, at, load(histogram, at) + summary)
         for node in range(first, 2 * first):
             for at in range(0, 0 if _is_smaller(node_rows, node) else length, _WIDE):
-                store(histogram[node], at, load_wide(histogram[node // 2], at) - load_wide(histogram[node ^ 1], at))
+                store(
+                    histogram[node],
+                    at,
+                    load_wide(histogram[node // 2], at) - load_wide(histogram[node ^ 1], at),
+                )
             _split(miner, node, tree)
         for row in range(miner.size):
-            miner.node[row] = node = descend(trees.column[tree], trees.right[tree], miner.codes[row], miner.node[row])
-            node_rows[unsigned(node)] += 1
+            miner.node[row] = node = descend(
+                trees.column[tree], trees.right[tree], miner.codes[row], miner.node[row]
+            )
+            node_rows[node] += 1
     for node in range(1, LEAVES):
         trees.column[tree, node] = miner.columns[trees.column[tree, node]]
 
@@ -209,7 +222,7 @@ def _plant(miner: Miner) -> None:
     for at in range(0, sums.size, LANES):
         store(sums, at, splat(0))
     for row in range(miner.size):
-        place, at = unsigned(miner.place[row]), (miner.node[row] - LEAVES) * 2 * stride
+        place, at = miner.place[row], (miner.node[row] - LEAVES) * 2 * stride
         softmax_residual(board, board.latest_prior, trees.score[place], 0, window.label[place])
         for lane in range(at, at + stride, LANES):
             residual = load(board.residual, lane - at)
@@ -217,12 +230,14 @@ def _plant(miner: Miner) -> None:
             store(sums, lane + stride, load(sums, lane + stride) + _curvature(residual) * miner.weight[row])
     for leaf in range(LEAVES):
         for lane in range(0, stride, LANES):
-            step = load(sums[leaf], lane) / (load(sums[leaf], stride + lane) + _PENALTY)
+            step = load(sums[leaf], lane) / (load(sums[leaf], stride + lane) + miner.penalty)
             store(weight[leaf], lane, minimum(maximum(step, -_LARGEST_STEP), _LARGEST_STEP) * _STEP)
             store(trees.lately[tree, leaf], lane, splat(0))
     for age in range(fresh_rows(board)):
-        place = unsigned(place_of(window, age))
+        place = place_of(window, age)
         leaves[place] = leaf = find_leaf(trees.column[tree], trees.right[tree], window.codes[place])
         for lane in range(0, stride, LANES):
-            store(trees.score[place], lane, load(trees.score[place], lane) + load(weight, leaf * stride + lane))
+            store(
+                trees.score[place], lane, load(trees.score[place], lane) + load(weight, leaf * stride + lane)
+            )
     trees.grown += 1

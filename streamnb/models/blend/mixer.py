@@ -8,29 +8,27 @@ from streamnb.core.state import Singles, State
 from streamnb.models.blend.board import Board
 
 _FADING = 0.001
+_LONGEST_DRIVE = 6
 
 
 class Mixer(State):
-    """Trained by AdaGrad with a fading memory, so that it never stops adapting.
+    """Trained by AdaGrad with a fading memory, so that it never stops adapting."""
 
-    It takes a multiple of `LANES` inputs. A weight whose `squares` are infinite never moves.
-    """
-
-    weight: Singles
+    weight: Singles  # padded to `LANES`, as the inputs must be
     squares: Singles
+    drive: Singles  # a fading sum of the latest gradients
     rate: float
 
-    def __init__(self, rate) -> None:
+    def __init__(self, rate: float) -> None:
         self.rate = rate
 
     def start(self, weight: Singles, squares: Singles) -> None:
-        self.weight, self.squares = (np.zeros(padded(len(weight)), np.float32) for _ in range(2))
+        self.weight, self.squares, self.drive = (np.zeros(padded(len(weight)), np.float32) for _ in range(3))
         self.weight[: len(weight)], self.squares[: len(weight)] = weight, squares
 
 
 @inner
-def combine(mixer: Mixer, inputs: Singles, stride: int, scores: Singles, start: int) -> None:
-    weight = mixer.weight
+def combine(weight: Singles, inputs: Singles, stride: int, scores: Singles, start: int) -> None:
     for lane in range(0, stride, LANES):
         # Two sums, so that neither waits for the other.
         even, odd = splat(0), splat(0)
@@ -42,8 +40,13 @@ def combine(mixer: Mixer, inputs: Singles, stride: int, scores: Singles, start: 
 
 
 @inner
-def train(mixer: Mixer, board: Board, inputs: Singles, pace: float) -> None:
-    """One step, given in `board.residual` the error of what `combine` made of these inputs."""
+def train(mixer: Mixer, board: Board, inputs: Singles, pace: float, wait: int) -> None:
+    """One step, given in `board.residual` the error of what `combine` made of these inputs.
+
+    With labels `wait` rows late, one mistake repeats that long before a step can show. Squaring sums of
+    gradients keeps such a run from overshooting, and changes nothing where they are independent.
+    """
+    carry = single(1 - 1 / min(wait + 1, _LONGEST_DRIVE))
     stride, decay, rate = board.stride, single(1 - _FADING * pace), single(mixer.rate)
     for index in range(0, len(mixer.weight), LANES):
         first, second, third, fourth = splat(0), splat(0), splat(0), splat(0)
@@ -55,6 +58,8 @@ def train(mixer: Mixer, board: Board, inputs: Singles, pace: float) -> None:
             fourth += load(inputs, at + 3 * stride) * residual
         gradient = totals(first, second, third, fourth)
         # The tiny term keeps an idle input's sum from fading into the slow denormal range.
-        squares = load(mixer.squares, index) * decay + (gradient * gradient + 1e-12)
+        drive = load(mixer.drive, index) * carry + (gradient + 1e-12)
+        squares = load(mixer.squares, index) * decay + drive * drive * (1 - carry * carry)
+        store(mixer.drive, index, drive)
         store(mixer.squares, index, squares)
         store(mixer.weight, index, load(mixer.weight, index) + gradient * rate / sqrt(squares + 1))

@@ -10,7 +10,7 @@ from streamnb.core.state import Bools, Longs
 from streamnb.models.base import ModelOptions, ModelReport, ModelStats, PatternReport, Work
 from streamnb.models.binning import Binning
 from streamnb.models.blend import keys, neighbours, network, priors, terms, trees, trend
-from streamnb.models.blend.board import TUNE, Board, draw_projection, t
+from streamnb.models.blend.board import Board, draw_projection
 from streamnb.models.blend.budget import REVIEW_ROWS, Budget
 from streamnb.models.blend.evolution import Evolution
 from streamnb.models.blend.explain import Explainer, explain_row
@@ -30,6 +30,10 @@ PARTS = ("counts", "pairs", "ga", "trees", "neighbours", "network", "trend", "re
 # Until so many rows the pairs follow the ranking of the columns; then the genetic search takes over.
 _PAIRING_ROWS = 256
 _SHORTEST_CONCEPT = 32
+# Between two reviews of the columns, or two generations.
+_LONGEST_GAP = 4096
+# To judge a subset, or to start counting one. Codes repeat seldom, and take more.
+_ROWS_READ = 2048
 # The trees keep a score per class for each row of the window.
 _MOST_SCORES = 1 << 22
 
@@ -53,16 +57,15 @@ class Blend(WindowModel):
         self.miner = Miner(self.trees)
         self.selection = Selection(board)
         self.evolution = Evolution(self.selection, options.seed)
-        self.explainer = Explainer(self.terms, self.trees, self.trend, self.verdict)
+        self.explainer = Explainer(self.terms, self.trees, self.trend, self.network, self.verdict)
         self.budget = Budget()
-        self.has_rare_keys = False
         # The schedule, in rows pushed into the window.
         self.planned = self.reviewed = self.next_selection = 0
         self.next_generation, self.next_review = _PAIRING_ROWS + 1, REVIEW_ROWS
         self.trees_due = 0.0
 
     def make_binning(self) -> Binning:
-        return Binning(60, every_number=True, fine_tails=t("tails", 0.5))
+        return Binning(60, every_number=True, fine_tails=0.5)
 
     def open_class(self, label: int) -> None:
         self.verdict.projection = draw_projection(self.random, max(self.classes, label + 1))
@@ -70,7 +73,7 @@ class Blend(WindowModel):
 
     def forget_class(self, label: int) -> None:
         super().forget_class(label)
-        for part in self.priors, self.terms.keys.table, self.trend, self.network, self.trees:
+        for part in self.priors, self.terms, self.trend, self.network, self.trees:
             part.forget_class(label)
 
     def rebuild(self) -> None:
@@ -92,8 +95,9 @@ class Blend(WindowModel):
         if self.parameters["drift"]:
             pushed = self.window.pushed
             self.board.fresh_since = max(self.board.fresh_since, pushed - max(fresh_rows, _SHORTEST_CONCEPT))
-            self.trees_due += t("burst", 4) * (t("rburst", 0.25) if self.budget.trees_rest else 1)
+            self.trees_due += 1 if self.budget.trees.is_poor else 4
             self.next_selection = min(self.next_selection, pushed + 128)
+            self.next_generation = min(self.next_generation, pushed + 512)
             self.next_review = min(self.next_review, pushed + 64)
             self.verdict.mistakes[:], self.reviewed = 0, self.encoder.learned
 
@@ -124,8 +128,9 @@ class Blend(WindowModel):
             self._review()
         if self.parameters["rehearsal"] and rows:
             self._rehearse(rows)
-        pace = t("rpace", 0.25) if self.budget.trees_rest else 1
-        self.trees_due += rows * pace / (t("i0", 16) + self.board.fresh * t("i1", 0.01))
+        # Young concepts and rare classes get trees more often.
+        effort = min(self.board.pace**-0.35, 3) / (8 if self.budget.trees.is_poor else 1)
+        self.trees_due += rows * effort / (16 + self.board.fresh / 100)
         while self.trees_due >= 1:
             self.trees_due -= 1
             self._mine()
@@ -141,7 +146,8 @@ class Blend(WindowModel):
         return np.union1d(self.board.active, np.flatnonzero(self._holds_tokens()))
 
     def patterns(self) -> list[PatternReport]:
-        return strongest_patterns(self.encoder, self.window, branch_patterns(self.trees))
+        branches = strongest_patterns(self.encoder, self.window, branch_patterns(self.trees))
+        return branches or super().patterns()
 
     def stats(self) -> ModelStats:
         search = self.evolution.search
@@ -154,7 +160,7 @@ class Blend(WindowModel):
 
     def report(self) -> ModelReport:
         report, name = super().report(), self.encoder.columns.name
-        codes = {name(column): "code" for column in np.flatnonzero(self.board.scales.is_code)}
+        codes = {name(column): "code" for column in np.flatnonzero(self.board.scales.is_code).tolist()}
         subsets = {tuple(sorted(name(gene // GRAINS) for gene in genes)) for genes in self.evolution.chosen}
         return dataclasses.replace(
             report,
@@ -168,12 +174,11 @@ class Blend(WindowModel):
 
     def _select(self) -> None:
         board, selection, pushed = self.board, self.selection, self.window.pushed
-        self.next_selection = pushed + min(max(board.fresh * t("selx", 1), 16), t("selgap", 4096)).__int__()
+        self.next_selection = pushed + min(max(board.fresh, 16), _LONGEST_GAP)
         has_tokens = self._holds_tokens()
         selection.review(~has_tokens & (self.encoder.columns.key != 0), self.verdict.projection)
         if has_tokens.any():
             self.terms.keys.keep_tokens()
-        self.has_rare_keys = bool(has_tokens.any() or board.scales.is_code.any())
         if pushed <= _PAIRING_ROWS and self.parameters["pairs"]:
             self.evolution.pair_up(selection.ranked(selection.relevance))
         self.evolution.reread()
@@ -182,7 +187,8 @@ class Blend(WindowModel):
 
     def _install(self) -> None:
         subsets = self.selection.singles + self.evolution.chosen if self.parameters["counts"] else []
-        self.terms.install(subsets, min(int(t("replay", 4096)) * (8 if self.has_rare_keys else 1), self.board.fresh))
+        has_codes = self.selection.codes > 0
+        self.terms.install(subsets, min(_ROWS_READ * (16 if has_codes else 1), self.board.fresh), has_codes)
 
     def _focus(self) -> None:
         """Point the costly parts at the columns that stand highest."""
@@ -190,19 +196,19 @@ class Blend(WindowModel):
         self.board.active = self.selection.ranked(standing)
         self.board.votes[:] = 0
         self.network.reshape()
-        weights = (standing[self.board.active] + 1) ** t("kw", 0.5)
+        weights = (standing[self.board.active] + 1) ** 0.5
         self.neighbours.rebuild(weights, near_only=self.budget.neighbours_rest_for > 0)
 
     def _evolve(self) -> None:
         board, pushed = self.board, self.window.pushed
-        self.next_generation = pushed + int(t("gen", 512) + board.fresh * t("genx", 0))
+        self.next_generation = pushed + min(256 + pushed // 10, _LONGEST_GAP)
         if len(board.active) < 2 or not (self.parameters["ga"] and self.parameters["counts"]):
             return
-        places = self.window.places(min(int(t("garows", 2048)) * (4 if self.has_rare_keys else 1), board.fresh))
+        places = self.window.places(min(_ROWS_READ * (4 if self.selection.codes else 1), board.fresh))
         usefulness = self.terms.usefulness()[len(self.selection.singles) :]
         if self.evolution.breed(self.verdict.residual[places], usefulness):
             self._install()
-            if not np.isin(np.array(self.evolution.chosen[-1]) // GRAINS, board.active).all():
+            if set(self.selection.ranked(self.evolution.standing()).tolist()) != set(board.active.tolist()):
                 self._focus()
 
     def _review(self) -> None:
@@ -215,11 +221,14 @@ class Blend(WindowModel):
             self._focus()
 
     def _rehearse(self, rows: int) -> None:
-        if self.has_rare_keys and t("krep", 1):
-            keys.rehearse(self.terms.keys, int(rows * t("krep", 1)))
-        if self.parameters["network"] and len(self.board.active) and not self.budget.network_rests:
-            network.vote(self.network, int(rows * t("replays", 2)))
+        has_text = len(self.terms.keys.tokens) > 0
+        if has_text or self.selection.codes:
+            keys.rehearse(self.terms.keys, rows * (3 if has_text else 1))
+        if self.parameters["network"] and len(self.board.active) and not self.budget.network.is_poor:
+            network.vote(self.network, 2 * rows)
 
     def _mine(self) -> None:
-        if self.parameters["trees"] and self.classes > 1 and len(self.board.active) and self.board.fresh:
-            self.miner.renew_oldest(self.random, self.budget.trees_rest)
+        # A range of codes means nothing.
+        columns = self.board.active[~self.board.scales.is_code[self.board.active]]
+        if self.parameters["trees"] and self.classes > 1 and len(columns) and self.board.fresh:
+            self.miner.renew_oldest(columns, self.random, self.budget.trees.is_poor)

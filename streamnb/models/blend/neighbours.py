@@ -17,11 +17,10 @@ from streamnb.core.lanes import (
     smallest,
     splat,
     store,
-    unsigned,
     where_less,
 )
 from streamnb.core.state import Bytes, Floats, Ints, Shorts, Shorts2, Singles, State
-from streamnb.models.blend.board import ENCLOSED, FAR_SOFT, NEAR_SOFT, Board, t
+from streamnb.models.blend.board import ENCLOSED, FAR_SOFT, NEAR_SOFT, Board
 from streamnb.models.blend.scales import is_quantity, position
 from streamnb.models.window import place_of
 
@@ -34,6 +33,7 @@ _UNREACHED = 30_000
 _MISMATCH = 1.5  # how far apart two categories are, in spreads
 _CATEGORIES = 251
 _ENCLOSING_COLUMNS = 8
+_SMOOTHING, _SHARP_WEIGHT = 0.5, 10
 
 
 class Neighbours(State):
@@ -57,13 +57,11 @@ class Neighbours(State):
     block: Shorts
     low: Ints  # per class
     high: Ints
-    t: Floats
 
     scratch = ("query", "distance", "block", "low", "high")
 
     def __init__(self, board: Board) -> None:
         self.board = board
-        self.t = np.array([t("nprior", 0.5), t("nsharp", 10), t("nage", 20), t("bdims", 8)], float)
         self.distance, self.block = np.zeros(_BLOCK, np.int16), np.zeros(_BLOCK, np.int16)
 
     def rebuild(self, weights: Floats, near_only: bool) -> None:
@@ -76,12 +74,15 @@ class Neighbours(State):
         self.scale = scale * min(1, _UNREACHED / _CATEGORIES / (scale[~ordered].max(initial=1) * _MISMATCH))
         self.mismatch = np.where(ordered, 0, np.maximum(self.scale * _MISMATCH, 1)).astype(np.int16)
         self.reach = np.where(ordered, self.scale * 5, self.mismatch).astype(np.int16)
-        self.softening = t("neps", 0.01) * self.scale.sum() + 1
+        self.softening = 0.01 * self.scale.sum() + 1
         rows = min(board.window.capacity, _MOST_CELLS // max(len(columns), 1))
         blocks = max(min(rows // _BLOCK, _NEAR_BLOCKS) if near_only else rows // _BLOCK, 1)
         self.points = np.zeros((blocks, (1 + len(columns)) * _BLOCK), np.int16)
         self.points[:, :_BLOCK] = _UNREACHED
-        self.label, self.stands_for = np.zeros(blocks * _BLOCK, np.int16), np.zeros(blocks * _BLOCK, np.float32)
+        self.label, self.stands_for = (
+            np.zeros(blocks * _BLOCK, np.int16),
+            np.zeros(blocks * _BLOCK, np.float32),
+        )
         self.query = np.zeros(len(columns), np.int16)
         self.low, self.high = np.zeros(board.stride, np.int32), np.zeros(board.stride, np.int32)
         self.stored = 0
@@ -92,7 +93,7 @@ class Neighbours(State):
 def _locate(near: Neighbours, values: Floats, codes: Bytes) -> None:
     scales = near.board.scales
     for index in range(len(near.columns)):
-        column = unsigned(near.columns[index])
+        column = near.columns[index]
         value, code = values[column], codes[column]
         if near.mismatch[index]:
             if scales.is_code[column] or code == 0:
@@ -105,11 +106,11 @@ def _locate(near: Neighbours, values: Floats, codes: Bytes) -> None:
 
 @inner
 def _store(near: Neighbours, label: int, stands_for: float) -> None:
-    at = unsigned(near.stored) % unsigned(len(near.label))
-    block, lane = near.points[at // unsigned(_BLOCK)], at % unsigned(_BLOCK)
+    at = near.stored % len(near.label)
+    block, lane = near.points[at // _BLOCK], at % _BLOCK
     block[lane], near.label[at], near.stands_for[at] = 0, label, stands_for
     for index in range(len(near.query)):
-        block[unsigned((1 + index) * _BLOCK) + lane] = near.query[index]
+        block[((1 + index) * _BLOCK) + lane] = near.query[index]
     near.stored += 1
 
 
@@ -117,7 +118,7 @@ def _store(near: Neighbours, label: int, stands_for: float) -> None:
 def _store_window(near: Neighbours) -> None:
     window = near.board.window
     for age in range(min(window.size, len(near.label)) - 1, -1, -1):
-        place = unsigned(place_of(window, age))
+        place = place_of(window, age)
         _locate(near, window.values[place], window.codes[place])
         _store(near, window.label[place], near.board.stands_for[place])
 
@@ -153,14 +154,18 @@ def _tally(near: Neighbours, row: int, start: int) -> None:
     for lane in range(_BLOCK):
         if near.distance[lane] < _UNREACHED:
             closeness = (least + softening) / (single(near.distance[lane]) + softening)
-            stored, soft = unsigned(near.block[lane] * _BLOCK + lane), closeness * closeness
-            at, weight = unsigned(start + near.label[stored]), near.stands_for[stored]
+            stored, soft = near.block[lane] * _BLOCK + lane, closeness * closeness
+            at, weight = start + near.label[stored], near.stands_for[stored]
             votes[at] += soft * weight
-            votes[at + unsigned(stride)] += soft**6 * weight
+            votes[at + stride] += soft**6 * weight
     for lane in range(0, stride, LANES):
-        per_prior = board.impurity[row] / (load(board.shares[row], lane) * near.t[0])
+        per_prior = board.impurity[row] / (load(board.shares[row], lane) * _SMOOTHING)
         store(votes, start + lane, log(load(votes, start + lane) * per_prior + 1))
-        store(votes, start + stride + lane, log(load(votes, start + stride + lane) * per_prior * near.t[1] + 1))
+        store(
+            votes,
+            start + stride + lane,
+            log(load(votes, start + stride + lane) * per_prior * _SHARP_WEIGHT + 1),
+        )
 
 
 @inner
@@ -169,18 +174,18 @@ def _enclose(near: Neighbours, row: int) -> None:
     votes, classes, start = near.board.votes[row], near.board.rows.classes, ENCLOSED * near.board.stride
     for label in range(classes):
         votes[start + label] = 0
-    for index in range(min(len(near.query), int(near.t[3]))):
+    for index in range(min(len(near.query), _ENCLOSING_COLUMNS)):
         for label in range(classes):
             near.low[label], near.high[label] = _UNREACHED, -_UNREACHED
         for lane in range(_BLOCK):
             if near.distance[lane] < _UNREACHED:
-                block = unsigned(near.block[lane])
-                label = unsigned(near.label[unsigned(near.block[lane] * _BLOCK + lane)])
+                block = near.block[lane]
+                label = near.label[near.block[lane] * _BLOCK + lane]
                 gap = near.points[block, (1 + index) * _BLOCK + lane] - near.query[index]
                 near.low[label], near.high[label] = min(near.low[label], gap), max(near.high[label], gap)
         for label in range(classes):
             votes[start + label] += max(0, near.low[label], -near.high[label])
-    steepness = near.t[2] / (smallest(load_wide(near.distance, 0)) + 2)
+    steepness = 20 / (smallest(load_wide(near.distance, 0)) + 2)
     for label in range(classes):
         votes[start + label] = 4 / (1 + steepness * votes[start + label])
 

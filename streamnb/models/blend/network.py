@@ -17,7 +17,6 @@ from streamnb.core.lanes import (
     single,
     store,
     total,
-    unsigned,
     where_less,
 )
 from streamnb.core.state import Bytes, Floats, Ints, Singles, Singles2, State
@@ -26,7 +25,7 @@ from streamnb.models.blend.scales import is_quantity, position
 from streamnb.models.window import place_of
 
 _WIDE = WIDE_BYTES // 4
-_UNITS = 64
+_UNITS, _SATURATION = 64, 6
 _EMBEDDINGS = 2048
 _INCOMING_RATE, _OUTGOING_RATE, _REHEARSAL_PACE = 0.02, 0.01, 0.5
 
@@ -67,18 +66,23 @@ def _forward(network: Network, values: Floats, codes: Bytes) -> None:
     board, inputs = network.board, len(network.input_start)
     scale = min(1.0, math.sqrt(8 / inputs))
     for index in range(inputs - 1):
-        column = unsigned(board.active[index])
+        column = board.active[index]
         if is_quantity(board.scales, column, values[column]):
-            source, size = board.active[index] + 0, position(board.scales, column, values[column], codes[column])
+            source, size = column, position(board.scales, column, values[column], codes[column])
         else:
             source, size = mix(double_to_bits(values[column]), column), 1.0
-        network.input_start[index], network.input_size[index] = (source & _EMBEDDINGS - 1) * _UNITS, size * scale
+        network.input_start[index], network.input_size[index] = (
+            (source & _EMBEDDINGS - 1) * _UNITS,
+            size * scale,
+        )
     network.input_start[inputs - 1], network.input_size[inputs - 1] = _EMBEDDINGS * _UNITS, 1
     for unit in range(0, _UNITS, _WIDE):
         summed = load_wide(network.incoming, _EMBEDDINGS * _UNITS + unit)
         for index in range(inputs - 1):
-            summed += load_wide(network.incoming, network.input_start[index] + unit) * network.input_size[index]
-        store(network.hidden, unit, minimum(maximum(summed, 0), 6))
+            summed += (
+                load_wide(network.incoming, network.input_start[index] + unit) * network.input_size[index]
+            )
+        store(network.hidden, unit, minimum(maximum(summed, 0), _SATURATION))
     for label in range(board.rows.classes):
         summed = load_wide(network.outgoing, label * _UNITS) * load_wide(network.hidden, 0)
         for unit in range(_WIDE, _UNITS, _WIDE):
@@ -100,6 +104,16 @@ def _backward(network: Network, pace: float) -> None:
         for index in range(len(network.input_start)):
             at = network.input_start[index] + unit
             store(network.incoming, at, load_wide(network.incoming, at) + blame * network.input_size[index])
+
+
+@inner
+def input_lead(network: Network, index: int, best: int, second: int) -> float:
+    """What one input of the latest row added to the lead of one class over another."""
+    lead, incoming = 0.0, network.incoming[network.input_start[index] // _UNITS]
+    for unit in range(_UNITS):
+        if 0 < network.hidden[unit] < _SATURATION:
+            lead += incoming[unit] * (network.outgoing[best, unit] - network.outgoing[second, unit])
+    return lead * float(network.input_size[index])
 
 
 @kernel

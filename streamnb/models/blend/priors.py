@@ -7,7 +7,7 @@ from streamnb.core.lanes import LANES, load, log, single, store, total, where_le
 from streamnb.core.state import Singles2, State
 from streamnb.models.blend.board import LAST_LABEL, PRIOR, RECENT_PRIOR, Board, indicator, pace_of, widened
 
-NOT_OPEN = -100.0  # the prior vote for a class that does not exist yet
+_NOT_OPEN = -100.0  # the prior vote for a class that does not exist yet
 # In rows, when the classes are even.
 _MEMORIES = (2000.0, 60.0, 6.0)
 _LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
@@ -61,7 +61,7 @@ def vote(priors: Priors) -> None:
         pace = pace_of(impurity)
         for lane in range(0, stride, LANES):
             prior = (load(counts, lane) + pseudo_count) / seen
-            log_prior = where_less(load(_LANE_NUMBERS, 0) + lane, rows.classes, log(prior), NOT_OPEN)
+            log_prior = where_less(load(_LANE_NUMBERS, 0) + lane, rows.classes, log(prior), _NOT_OPEN)
             store(votes, PRIOR * stride + lane, log_prior)
             store(board.shares[row], lane, prior)
             store(votes, LAST_LABEL * stride + lane, indicator(priors.last_label, lane) * (pace + pace))

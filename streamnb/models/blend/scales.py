@@ -4,7 +4,6 @@ import numpy as np
 
 from streamnb.core.cells import is_number
 from streamnb.core.kernel import inner
-from streamnb.core.lanes import unsigned
 from streamnb.core.state import Bools, Floats, Floats2, Singles2, State
 from streamnb.models.codebook import MOST_BINS, Codebook
 from streamnb.models.window import Window
@@ -49,14 +48,14 @@ class Scales(State):
 
 @inner
 def is_quantity(scales: Scales, column: int, value: float) -> bool:
-    at = unsigned(column)
-    return is_number(value) and scales.book.bins[at] > 0 and not scales.is_code[at]
+    return is_number(value) and scales.book.bins[column] > 0 and not scales.is_code[column]
 
 
 @inner
 def position(scales: Scales, column: int, value: float, code: int) -> float:
     """A quantity on a scale with a spread near 1: half its rank, half its distance from the mean."""
-    at, value = unsigned(column), min(max(value, -_HUGE), _HUGE)
-    deviation: float = (value - scales.centre[at]) * scales.inverse_spread[at]
-    rank: float = scales.rank[at, code] + (value - scales.middle[at, code]) * scales.density[at, code]
+    value = min(max(value, -_HUGE), _HUGE)
+    deviation: float = (value - scales.centre[column]) * scales.inverse_spread[column]
+    within_bin = (value - scales.middle[column, code]) * scales.density[column, code]
+    rank: float = scales.rank[column, code] + within_bin
     return (min(max(rank, 0.0), 1.0) - 0.5) * (0.5 / _RANK_SPREAD) + min(max(deviation, -3.0), 3.0) * 0.5

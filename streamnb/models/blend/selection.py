@@ -1,15 +1,16 @@
-"""Judging each column alone: how telling it is, whether its numbers are codes, and which get the costly work."""
+"""Judging each column alone: how telling it is, and whether its numbers are codes."""
 
 import numpy as np
 
 from streamnb.core.saved import Saved
-from streamnb.core.state import Bools, Floats, Ints, Singles2
-from streamnb.models.blend.board import Board, t
+from streamnb.core.state import Bools, Floats, Ints, Longs, Singles2
+from streamnb.models.blend.board import Board
 from streamnb.models.blend.subsets import EXACT, FINE, GRAINS, Subset, measure
 
 MOST_ACTIVE = 48
 _LEAST_ACTIVE = 4
-_FEW_BINS, _MANY_BINS = 8, 30
+_MEASURED_ROWS = 2048
+_FEW_BINS, _MANY_BINS, _MANY_VALUES = 8, 30, 128
 # A z-score that noise seldom reaches.
 _TELLING = 2.5
 
@@ -18,6 +19,7 @@ class Selection(Saved):
     def __init__(self, board: Board) -> None:
         self.board = board
         self.singles: list[Subset] = []
+        self.codes = 0  # columns of many-valued codes, numeric or not
         # Per column.
         self.usable: Bools = np.zeros(0, np.bool_)
         self.whole: Bools = np.zeros(0, np.bool_)  # it holds no fractions, so its values may repeat
@@ -26,9 +28,9 @@ class Selection(Saved):
     def review(self, usable: Bools, projection: Singles2) -> None:
         """Measure the columns on the latest rows."""
         board, scales, window = self.board, self.board.scales, self.board.window
-        places = window.places(min(int(t("selrows", 4096)), board.fresh))
+        places = window.places(min(_MEASURED_ROWS, board.fresh))
         sample = window.values[places[-256:]]
-        self.usable, self.whole = usable, ~(sample > np.floor(sample)).any(axis=0)
+        self.usable, self.whole = usable, np.count_nonzero(sample > np.floor(sample), axis=0) == 0
         ranged = scales.book.bins > _FEW_BINS
         grains = np.zeros((len(usable), GRAINS), np.bool_)
         grains[:, EXACT], grains[:, FINE] = usable & (self.whole | ~ranged), usable & ranged
@@ -37,11 +39,24 @@ class Selection(Saved):
             targets = projection[window.label[places]]
             scores.flat[genes] = measure(board, genes[:, None].tolist(), targets - targets.mean(axis=0))
         self.relevance = scores.max(axis=1)
-        scales.is_code = (scales.book.bins >= _MANY_BINS) & (scores[:, EXACT] > np.maximum(1.1 * scores[:, FINE], 2))
+        scales.is_code = self._find_codes(places, scores[:, EXACT], scores[:, FINE])
+        self.codes = int(np.count_nonzero(scales.is_code | (usable & (scales.book.codes > _MANY_VALUES))))
+        scores[scales.is_code, FINE] = 0
+        genes = genes[(genes % GRAINS == EXACT) | ~scales.is_code[genes // GRAINS]]
         if np.count_nonzero(usable) > MOST_ACTIVE:
             genes = np.argsort(-scores, axis=None, kind="stable")[: 4 * MOST_ACTIVE]
             genes = np.sort(genes[scores.flat[genes] > _TELLING])
         self.singles = genes[:, None].tolist()
+
+    def _find_codes(self, places: Longs, exactly: Floats, by_range: Floats) -> Bools:
+        """Codes tell more exactly than by range; or, where neither tells much, they repeat as ids do."""
+        many = np.flatnonzero(self.whole & self.usable & (self.board.scales.book.bins >= _MANY_BINS))
+        is_code = np.zeros(len(exactly), np.bool_)
+        is_code[many] = exactly[many] > np.maximum(1.1 * by_range[many], 2)
+        doubtful = many[~is_code[many] & (by_range[many] < np.maximum(exactly[many] * 1.2, 3))]
+        for column in doubtful[:MOST_ACTIVE].tolist():
+            is_code[column] = _is_ragged(self.board.window.values[places, column])
+        return is_code
 
     def ranked(self, standing: Floats) -> Ints:
         """The columns that deserve the costly work, by their standing: all, unless there are many."""
@@ -50,11 +65,21 @@ class Selection(Saved):
         order = columns[np.argsort(-standing[columns], kind="stable")]
         return order[: count if len(order) > MOST_ACTIVE else None].astype(np.int32)
 
-    def gene(self, column: int, grain: int) -> int:
+    def gene(self, column: int, grain: int, finest: int) -> int:
         """The gene nearest to this grain that makes sense for the column."""
         scales = self.board.scales
         if scales.is_code[column] or scales.book.bins[column] <= _FEW_BINS:
             grain = EXACT
         elif grain == EXACT and not self.whole[column]:
             grain = FINE
-        return column * GRAINS + grain
+        return column * GRAINS + min(grain, finest)
+
+
+def _is_ragged(values: Floats) -> bool:
+    """Whether a value is far likelier to come again than the next higher one is, as with ids."""
+    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
+    if len(counts) < _MANY_BINS:
+        return False
+    # One spike, such as at zero, is common in quantities too.
+    counts = np.minimum(counts, np.partition(counts, -2)[-2])
+    return bool((counts * (counts - 1)).sum() > 1.5 * (counts[1:] * counts[:-1]).sum())

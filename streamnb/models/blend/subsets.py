@@ -11,7 +11,7 @@ from streamnb.core.cells import is_number
 from streamnb.core.hashing import mix
 from streamnb.core.intrinsics import double_to_bits
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.lanes import LANES, last, load, single, splat, store, total, unsigned
+from streamnb.core.lanes import LANES, last, load, single, splat, store, total
 from streamnb.core.state import Bytes, Floats, Ints, Ints2, Longs, Singles2, State
 from streamnb.models.blend.board import Board
 from streamnb.models.blend.scales import Scales
@@ -45,7 +45,10 @@ class Subsets(State):
         index = {gene: place for place, gene in enumerate(genes)}
         padding = [len(genes)] * MOST_MEMBERS
         members = [([index[gene] for gene in subset] + padding)[:MOST_MEMBERS] for subset in subsets]
-        self.genes, self.members = np.array(genes, np.int32), np.array(members, np.int32).reshape(-1, MOST_MEMBERS)
+        self.genes, self.members = (
+            np.array(genes, np.int32),
+            np.array(members, np.int32).reshape(-1, MOST_MEMBERS),
+        )
         self.hashes = np.zeros(len(genes) + 1, np.int64)
 
 
@@ -53,7 +56,7 @@ class Subsets(State):
 def hash_genes(subsets: Subsets, scales: Scales, values: Floats, codes: Bytes) -> None:
     for index in range(len(subsets.genes)):
         gene = subsets.genes[index]
-        column, ranges = unsigned(gene >> 2), RANGES[unsigned(gene & 3)]
+        column, ranges = gene >> 2, RANGES[gene & 3]
         reading = double_to_bits(values[column])
         if ranges and is_number(values[column]) and scales.book.bins[column]:
             reading = int(scales.rank[column, codes[column]] * ranges)
@@ -65,14 +68,16 @@ def subset_key(subsets: Subsets, index: int) -> int:
     """The key of the values that `hash_genes` read."""
     key = 0
     for member in range(MOST_MEMBERS):
-        key += subsets.hashes[unsigned(subsets.members[unsigned(index), member])]
+        key += subsets.hashes[subsets.members[index, member]]
     return key | 1
 
 
 def measure(board: Board, candidates: Sequence[Subset], targets: Singles2) -> Floats:
     """How surely each subset's cells predict `targets`, one per latest row, from earlier rows: a z-score."""
     sums = np.zeros((len(candidates), 2))
-    cells = np.empty((min(len(candidates), _MEASURED_AT_ONCE), LANES << len(targets).bit_length()), np.float32)
+    cells = np.empty(
+        (min(len(candidates), _MEASURED_AT_ONCE), LANES << len(targets).bit_length()), np.float32
+    )
     for start in range(0, len(candidates), _MEASURED_AT_ONCE):
         chunk = slice(start, start + _MEASURED_AT_ONCE)
         _measure(board, Subsets(candidates[chunk]), targets, cells, sums[chunk])
@@ -86,7 +91,7 @@ def _measure(board: Board, subsets: Subsets, targets: Singles2, cells: Singles2,
     for at in range(0, cells.size, LANES):
         store(cells, at, splat(0))
     for row in range(rows):
-        place, target = unsigned(place_of(window, rows - 1 - row)), load(targets, row * LANES)
+        place, target = place_of(window, rows - 1 - row), load(targets, row * LANES)
         hash_genes(subsets, board.scales, window.values[place], window.codes[place])
         for index in range(len(subsets.members)):
             at = index * cells.shape[1] + (subset_key(subsets, index) & mask)

@@ -5,20 +5,20 @@ import math
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.lanes import LANES, Lanes, load, log, single, splat, store, unsigned
+from streamnb.core.lanes import LANES, Lanes, load, log, single, splat, store
 from streamnb.core.state import Floats, Longs, Singles, State
 from streamnb.models.base import Work
 from streamnb.models.blend.board import (
     KEYS,
     MIXED,
-    RECENT_PRIOR,
+    MIXED_CALMLY,
     TREES,
     Board,
     indicator,
     pace_of,
     softmax_residual,
-    t,
 )
+from streamnb.models.blend.history import History, learn_history, read_history
 from streamnb.models.blend.keys import (
     FAST,
     OWNER,
@@ -35,58 +35,64 @@ from streamnb.models.key_table import use_key
 from streamnb.models.tokens import KINDS, Keys, extract
 from streamnb.models.window import place_of
 
-# The mixer's inputs: the early votes, the tokens of each kind, then a slow and a fast term per subset.
-FIRST_KIND = TREES
+# The mixer's inputs: the early votes, the history, the tokens of each kind, then two terms per subset.
+HISTORY = TREES
+FIRST_KIND = HISTORY + 1
 FIRST_SUBSET = FIRST_KIND + KINDS
 
 # In rows, when the classes are even.
-_SLOW_MEMORY, _FAST_MEMORY, _SMOOTHING = 300, 6, 1.5
+_SLOW_MEMORY, _FAST_MEMORY, _SMOOTHING = 300, 6, 0.7
 _YOUNG_ROWS = 100
+_RATE, _CALM_ROWS = 0.02, 2500
 
 
 class Terms(State):
     board: Board
     keys: RowKeys
     tokens: Keys
+    history: History
     owner: Singles  # per subset: the mark on its keys
     mixer: Mixer
-    # Blind to the latest rows, and used once labels have come late.
-    steady_mixer: Mixer
-    late: bool
+    trained: int
+    calm_weight: Singles  # a long average of its weights, which suits steady data
 
     # Of the row at hand.
     inputs: Singles
     per_prior: Singles
     kind_size: Singles
-    t: Floats
 
     scratch = ("inputs", "per_prior", "kind_size")
 
     def __init__(self, board: Board) -> None:
         self.board, self.keys, self.tokens = board, RowKeys(board), Keys(rich=True)
+        self.history = History(self.keys)
         self.subsets: list[Subset] = []
-        self.t = np.array([t("alpha", 1.5)], float)
         self.kind_size = np.zeros(KINDS, np.float32)
         weights, squares = np.zeros((2, FIRST_SUBSET), np.float32)
-        weights[KEYS] = weights[FIRST_KIND:] = 0.3
-        self.mixer, self.steady_mixer = Mixer(t("mr", 0.02)), Mixer(t("mr", 0.02))
+        weights[KEYS] = weights[HISTORY:] = 0.3
+        self.mixer = Mixer(_RATE)
         self.mixer.start(weights, squares)
-        squares[RECENT_PRIOR:FIRST_KIND] = np.inf
-        self.steady_mixer.start(weights, squares)
+        self.calm_weight = self.mixer.weight.copy()
 
     def reshape(self) -> None:
         self.make_room()
         self.keys.reshape()
         self.inputs = np.zeros(len(self.mixer.weight) * self.board.stride, np.float32)
+        if len(self.per_prior) != self.board.stride:
+            self.history.rewire(np.arange(len(self.subsets)))
         self.per_prior = np.zeros(self.board.stride, np.float32)
 
-    def make_room(self) -> None:
+    def forget_class(self, label: int) -> None:
+        self.keys.table.forget_class(label)
+        self.history.forget_class(label)
+
+    def make_room(self, further: int = 0) -> None:
         """Before the table grows, clear out the keys of subsets that are no longer counted."""
         table = self.keys.table
-        if table.wants_to_grow:
+        if table.wants_to_grow(further):
             owners = table.rows[:, OWNER]
             table.remove((owners != 0) & ~np.isin(owners, self.owner))
-        table.fit(self.board.stride)
+        table.fit(self.board.stride, further)
 
     def usefulness(self) -> Floats:
         """Per subset, how much the mixer leans on it."""
@@ -94,32 +100,34 @@ class Terms(State):
         leaning: Floats = np.abs(weights[SLOW::2]) + np.abs(weights[FAST::2])
         return leaning
 
-    def install(self, subsets: list[Subset], rows: int) -> None:
+    def install(self, subsets: list[Subset], rows: int, has_codes: bool) -> None:
         """Count these subsets from now on. Those that stay keep their weights; new ones read so many rows."""
-        if subsets == self.subsets:
+        if (subsets, has_codes) == (self.subsets, self.history.enabled):
             return
         known = {tuple(subset): index for index, subset in enumerate(self.subsets)}
         former = np.array([known.get(tuple(subset), -1) for subset in subsets], np.int64)
-        self._rewire(self.mixer, former, steady=False)
-        self._rewire(self.steady_mixer, former, steady=True)
-        self.subsets = subsets
+        self._rewire(former)
+        self.subsets, self.history.enabled = subsets, has_codes
+        self.history.rewire(former)
         self.keys.subsets.assign(subsets)
         self.owner = np.array([_mark(subset) for subset in subsets], np.float32)
         self.reshape()
         new = np.flatnonzero(former < 0)
+        self.make_room(rows * len(new) // 2 if has_codes else 0)
         _count_window(self, Subsets([subsets[index] for index in new]), self.owner[new], rows)
 
-    def _rewire(self, mixer: Mixer, former: Longs, steady: bool) -> None:
-        inputs = slice(FIRST_SUBSET, FIRST_SUBSET + 2 * len(self.subsets))
-        weights, squares = mixer.weight[inputs].reshape(-1, 2), mixer.squares[inputs].reshape(-1, 2)
+    def _rewire(self, former: Longs) -> None:
+        def moved(numbers: Singles, slow: float, fast: float) -> Singles:
+            pairs = numbers[FIRST_SUBSET : FIRST_SUBSET + 2 * len(self.subsets)].reshape(-1, 2)
+            return np.append(numbers[:FIRST_SUBSET], np.vstack([pairs, [slow, fast]])[former])
+
         # At first the terms are trusted as in naive Bayes. Later ones must earn their weight.
         trust = 0.5 / max(len(former), 1) ** 0.5 if self.board.window.pushed < _YOUNG_ROWS else 0
-        typical = squares[:, SLOW].sum() / max(len(squares), 1)
-        weights = np.vstack([weights, [trust, 0]])[former]
-        squares = np.vstack([squares, [typical, np.inf if steady else typical]])[former]
-        mixer.start(
-            np.append(mixer.weight[:FIRST_SUBSET], weights), np.append(mixer.squares[:FIRST_SUBSET], squares)
-        )
+        mixer, calm = self.mixer, moved(self.calm_weight, trust, 0)
+        typical = float(mixer.squares[FIRST_SUBSET::2].sum()) / max(len(self.subsets), 1)
+        mixer.start(moved(mixer.weight, trust, 0), moved(mixer.squares, typical, typical))
+        self.calm_weight = np.zeros_like(mixer.weight)
+        self.calm_weight[: len(calm)] = calm
 
 
 def _mark(subset: Subset) -> int:
@@ -131,7 +139,7 @@ def _mark(subset: Subset) -> int:
 def _count(terms: Terms, key: int, place: int, label: int, weight: float, pace: float) -> int:
     """Count a row under a key, and return its place. A key fades only as it counts, so at its own pace."""
     place, stride = use_key(terms.keys.table, key, place), terms.board.stride
-    cell, pace = terms.keys.table.rows[unsigned(place)], min(pace * weight, single(1))
+    cell, pace = terms.keys.table.rows[place], min(pace * weight, single(1))
     is_full = cell[ROWS_COUNTED] * pace >= single(_SLOW_MEMORY) * weight
     slow = single(1) - pace * single(1 / _SLOW_MEMORY) * single(is_full)
     fast = single(1) - pace * single(1 / _FAST_MEMORY)
@@ -159,7 +167,7 @@ def _count_window(terms: Terms, subsets: Subsets, owner: Singles, rows: int) -> 
 def term(terms: Terms, index: int, memory: int, lane: int) -> Lanes:
     """What the counts of the row's key add to the prior's log-odds."""
     cells = terms.keys.table.rows
-    at = terms.keys.place[unsigned(index)] * cells.shape[1] + LANES + memory * terms.board.stride + lane
+    at = terms.keys.place[index] * cells.shape[1] + LANES + memory * terms.board.stride + lane
     return log(load(cells, at) * load(terms.per_prior, lane) + 1)
 
 
@@ -180,7 +188,22 @@ def _read_tokens(terms: Terms, subsets: int) -> None:
         if terms.keys.place[subsets + index]:
             at, size = (FIRST_KIND + tokens.kind[index]) * stride, terms.kind_size[tokens.kind[index]]
             for lane in range(0, stride, LANES):
-                store(inputs, at + lane, load(inputs, at + lane) + term(terms, subsets + index, SLOW, lane) * size)
+                store(
+                    inputs,
+                    at + lane,
+                    load(inputs, at + lane) + term(terms, subsets + index, SLOW, lane) * size,
+                )
+
+
+@inner
+def _train_mixer(terms: Terms, votes: Singles, label: int, pace: float) -> None:
+    board, calm = terms.board, terms.calm_weight
+    softmax_residual(board, votes, votes, MIXED * board.stride, label)
+    train(terms.mixer, board, terms.inputs, pace, 0)
+    terms.trained += 1
+    share = max(pace / _CALM_ROWS, 4 / (terms.trained + 4))
+    for at in range(0, len(calm), LANES):
+        store(calm, at, load(calm, at) + (load(terms.mixer.weight, at) - load(calm, at)) * share)
 
 
 @kernel
@@ -194,28 +217,26 @@ def vote(terms: Terms, work: Work) -> None:
             keys.key[subsets + index] = terms.tokens.key[index]
         look_up(keys, rows.values[row], rows.codes[row], terms.tokens.count, votes, KEYS * stride)
         for lane in range(0, stride, LANES):
-            store(terms.per_prior, lane, 2 * board.impurity[row] / terms.t[0] / load(board.shares[row], lane))
+            store(terms.per_prior, lane, 2 * board.impurity[row] / _SMOOTHING / load(board.shares[row], lane))
             for index in range(subsets):
                 at = (FIRST_SUBSET + 2 * index) * stride + lane
                 store(inputs, at, term(terms, index, SLOW, lane))
                 store(inputs, at + stride, term(terms, index, FAST, lane))
         _read_tokens(terms, subsets)
-        for at in range(0, FIRST_KIND * stride, LANES):
+        read_history(terms.history, board.shares[row], inputs, HISTORY * stride)
+        for at in range(0, HISTORY * stride, LANES):
             store(inputs, at, load(votes, at))
 
-        terms.late |= label >= 0 and not rows.serve[row] and work.ticket[rows.step[row]] >= 0
-        for which in range(1 + terms.late):
-            mixer = terms.steady_mixer if which else terms.mixer
-            combine(mixer, inputs, stride, votes, (MIXED + which) * stride)
-            if label >= 0:
-                softmax_residual(board, votes, votes, (MIXED + which) * stride, label)
-                train(mixer, board, inputs, pace)
+        combine(terms.mixer.weight, inputs, stride, votes, MIXED * stride)
+        combine(terms.calm_weight, inputs, stride, votes, MIXED_CALMLY * stride)
         if label < 0:
             continue
+        _train_mixer(terms, votes, label, pace)
+        learn_history(terms.history, inputs, HISTORY * stride, label)
         for index in range(keys.count):
             keys.place[index] = _count(terms, keys.key[index], keys.place[index], label, single(1), pace)
             if index < subsets:
-                keys.table.rows[unsigned(keys.place[index]), OWNER] = terms.owner[index]
+                keys.table.rows[keys.place[index], OWNER] = terms.owner[index]
         softmax_residual(board, votes, votes, KEYS * stride, label)
         train_weights(keys, single(1))
         if board.kept_for[row]:

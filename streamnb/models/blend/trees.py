@@ -3,8 +3,8 @@
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.lanes import LANES, load, splat, store, unsigned
-from streamnb.core.state import Bytes, Bytes2, Ints, Ints2, Singles, Singles2, Singles3, State, Words, Words2
+from streamnb.core.lanes import LANES, load, splat, store
+from streamnb.core.state import Bytes, Bytes2, Ints, Ints2, Longs, Longs2, Singles, Singles2, Singles3, State
 from streamnb.models.blend.board import TREES, TREES_LATELY, Board, fresh_rows, softmax_residual, widened
 from streamnb.models.window import place_of
 
@@ -24,7 +24,7 @@ class Trees(State):
     retired: int
     grown: int
     column: Ints2  # [tree, node]
-    right: Words2  # [tree, node]: the codes that go right
+    right: Longs2  # [tree, node]: the codes that go right
     weight: Singles3  # [tree, leaf, class], as it was mined
     lately: Singles3  # a correction that follows every row
 
@@ -39,7 +39,7 @@ class Trees(State):
 
     def __init__(self, board: Board) -> None:
         self.board, shape = board, (TREE_COUNT, LEAVES)
-        self.column, self.right = np.zeros(shape, np.int32), np.zeros(shape, np.uint64)
+        self.column, self.right = np.zeros(shape, np.int32), np.zeros(shape, np.int64)
         self.weight, self.lately = (np.zeros((*shape, LANES), np.float32) for _ in range(2))
         self.reached = np.zeros(TREE_COUNT, np.int32)
 
@@ -50,7 +50,10 @@ class Trees(State):
             self.retired = self.grown
             # The padding keeps a row's leaves from competing for one set of the processor's cache.
             self.leaf = np.zeros((TREE_COUNT, capacity + 64), np.uint8)
-            self.score, self.surprise = np.zeros((capacity, stride), np.float32), np.ones(capacity, np.float32)
+            self.score, self.surprise = (
+                np.zeros((capacity, stride), np.float32),
+                np.ones(capacity, np.float32),
+            )
         self.weight, self.lately = widened(self.weight, stride), widened(self.lately, stride)
         self.score = widened(self.score, stride)
 
@@ -64,21 +67,19 @@ def translate(trees: Trees, former_code: Bytes2) -> None:
     for number in range(trees.retired, trees.grown):
         tree = number % TREE_COUNT
         for node in range(1, LEAVES):
-            former, old, new = former_code[trees.column[tree, node]], trees.right[tree, node], np.uint64(0)
+            former, old, new = former_code[trees.column[tree, node]], trees.right[tree, node], 0
             for code in range(SIDES if old else 0):
-                new |= (old >> np.uint64(former[code] % SIDES) & np.uint64(1)) << np.uint64(code)
+                new |= (old >> former[code] % SIDES & 1) << code
             trees.right[tree, node] = new
 
 
 @inner
-def descend(column: Ints, right: Words, codes: Bytes, node: int) -> int:
-    at = unsigned(node)
-    code = codes[unsigned(np.uint32(column[at]))]
-    return int(np.int64(at + at + (right[at] >> unsigned(code & SIDES - 1) & unsigned(1))))
+def descend(column: Ints, right: Longs, codes: Bytes, node: int) -> int:
+    return int(2 * node + (right[node] >> (codes[column[node]] & SIDES - 1) & 1))
 
 
 @inner
-def find_leaf(column: Ints, right: Words, codes: Bytes) -> int:
+def find_leaf(column: Ints, right: Longs, codes: Bytes) -> int:
     node = 1
     for _ in range(DEPTH):
         node = descend(column, right, codes, node)
@@ -92,7 +93,7 @@ def retire_oldest(trees: Trees) -> None:
     for lane in range(0, stride, LANES):
         for age in range(fresh_rows(board)):
             place = place_of(board.window, age)
-            at, leaf = place * stride + lane, leaves[unsigned(place)]
+            at, leaf = place * stride + lane, leaves[place]
             store(trees.score, at, load(trees.score, at) - load(weight, leaf * stride + lane))
     trees.retired += 1
 
@@ -104,7 +105,7 @@ def vote(trees: Trees) -> None:
     for row in range(rows.count):
         votes, label, tree = board.votes[row], rows.label[row], trees.retired % TREE_COUNT
         for index in range(count):
-            leaf = find_leaf(trees.column[unsigned(tree)], trees.right[unsigned(tree)], rows.codes[row])
+            leaf = find_leaf(trees.column[tree], trees.right[tree], rows.codes[row])
             reached[index], tree = tree * LEAVES + leaf, tree + 1 if tree + 1 < TREE_COUNT else 0
         for lane in range(0, stride, LANES):
             mined, lately = splat(0), splat(0)
@@ -125,7 +126,7 @@ def vote(trees: Trees) -> None:
             for lane in range(0, stride, LANES):
                 store(trees.score[place], lane, load(votes, TREES * stride + lane))
             for index in range(count):
-                trees.leaf[unsigned(reached[index] >> DEPTH), unsigned(place)] = reached[index] & LEAVES - 1
+                trees.leaf[reached[index] >> DEPTH, place] = reached[index] & LEAVES - 1
             surprise = softmax_residual(board, votes, votes, TREES * stride, label)
             trees.surprise[place] = surprise * board.kept_for[row]
             place = place + 1 if place + 1 < len(trees.surprise) else 0
