@@ -1,5 +1,7 @@
 """Looking after the columns: learning their names, freeing dead ones, and warning of odd ones."""
 
+import re
+
 import numpy as np
 
 from streamnb.core import limits
@@ -15,6 +17,8 @@ _VANISHED_STEPS = 100
 _MOST_WARNINGS = 20
 _SAMPLE_ROWS = 2048
 _ONE_OFF_COLUMNS = 100
+_MANY_DATES = 16
+_DATE = re.compile(rb"\d{1,2}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{4}")
 
 
 class ColumnWatch(Saved):
@@ -64,6 +68,7 @@ class ColumnWatch(Saved):
         if window.size == window.capacity and not columns.prompt_admissions:
             absent = window.code_counts()[:, 0] == window.size
             columns.key[absent & ~encoder.text.is_text & ~encoder.has_arrays] = 0
+        self._look_for_dates()
         full = (encoder.book.codes == CODES) & ~encoder.text.is_text
         encoder.overflowed |= full
         for slot in np.flatnonzero(full).tolist():
@@ -72,6 +77,19 @@ class ColumnWatch(Saved):
                 self._warn(
                     f"column {columns.name(slot)!r} has a new value in nearly every row; "
                     "if it is an id or a time, name it with --id, --time or --ignore"
+                )
+
+    def _look_for_dates(self) -> None:
+        """With the year last, day and month cannot be told apart, so such dates stay categories."""
+        book = self.encoder.book
+        for slot in np.flatnonzero((book.codes - book.bins > _MANY_DATES) & ~book.categorical).tolist():
+            newest = book.item_name[book.item[slot, book.codes[slot] - 1]].tobytes().rstrip(b"\0")
+            if _DATE.fullmatch(newest):
+                name = self.encoder.columns.name(slot)
+                self._warn(
+                    f"column {name!r} has dates such as {newest.decode()!r}, which are read as text; "
+                    "write them as 2024-01-31, or leave the column out with --ignore",
+                    f"dates in {name}",
                 )
 
     def _warn(self, message: str, topic: str | None = None) -> None:

@@ -136,3 +136,20 @@ def test_a_column_that_vanishes_is_named():
     assert [w for w in warnings_of(new_engine(), records, range(0, 1200, 50)) if "vanished" in w] == [
         "column 'old' has vanished from the input; was it renamed?"
     ]
+
+
+@pytest.mark.parametrize(
+    ("spelling", "options", "warnings"),
+    [
+        ("{}/01/2024", {}, 1),
+        ("{} Jan 2024", {}, 1),
+        ("2024-01-{:02}", {}, 0),
+        ("{}.1.2024", {"ignore": ("day",)}, 0),
+    ],
+)
+def test_dates_that_stay_text_are_named_once(spelling, options, warnings):
+    records = [{"day": spelling.format(1 + row // 10), "x": row % 3, "y": row % 2} for row in range(300)]
+    assert (
+        sum("'day' has dates" in warning for warning in warnings_of(new_engine(**options), records))
+        == warnings
+    )
