@@ -228,7 +228,6 @@ class Blend(WindowModel):
             network.vote(self.network, 2 * rows)
 
     def _mine(self) -> None:
-        # A range of codes means nothing.
-        columns = self.board.active[~self.board.scales.is_code[self.board.active]]
+        columns = self.board.active[~self.selection.orderless[self.board.active]]
         if self.parameters["trees"] and self.classes > 1 and len(columns) and self.board.fresh:
             self.miner.renew_oldest(columns, self.random, self.budget.trees.is_poor)

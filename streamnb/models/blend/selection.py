@@ -24,6 +24,7 @@ class Selection(Saved):
         self.usable: Bools = np.zeros(0, np.bool_)
         self.whole: Bools = np.zeros(0, np.bool_)  # it holds no fractions, so its values may repeat
         self.relevance: Floats = np.zeros(0)
+        self.orderless: Bools = np.zeros(0, np.bool_)  # codes whose ranges tell nothing
 
     def review(self, usable: Bools, projection: Singles2) -> None:
         """Measure the columns on the latest rows."""
@@ -41,6 +42,7 @@ class Selection(Saved):
         self.relevance = scores.max(axis=1)
         scales.is_code = self._find_codes(places, scores[:, EXACT], scores[:, FINE])
         self.codes = int(np.count_nonzero(scales.is_code | (usable & (scales.book.codes > _MANY_VALUES))))
+        self.orderless = scales.is_code & (scores[:, FINE] < 2 * _TELLING)
         scores[scales.is_code, FINE] = 0
         genes = genes[(genes % GRAINS == EXACT) | ~scales.is_code[genes // GRAINS]]
         if np.count_nonzero(usable) > MOST_ACTIVE:
