@@ -13,7 +13,6 @@ LOGIN = {"sasl_username": "user", "sasl_password": "hunter2"}
 def test_an_address_lists_brokers_and_a_topic():
     address = parse_address("kafka://one:9093,two,[::1]:9094/my.topic-1")
     assert address == KafkaAddress(("one:9093", "two:9092", "[::1]:9094"), "my.topic-1")
-    assert parse_address(str(address)) == address
 
 
 @pytest.mark.parametrize(

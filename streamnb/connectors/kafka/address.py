@@ -21,9 +21,6 @@ class KafkaAddress:
     brokers: tuple[str, ...]
     topic: str
 
-    def __str__(self) -> str:
-        return f"{SCHEME}{','.join(self.brokers)}/{self.topic}"
-
 
 def is_kafka(location: str | None) -> bool:
     return location is not None and location.lower().startswith(SCHEME)
