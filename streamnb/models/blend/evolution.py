@@ -13,7 +13,7 @@ from streamnb.models.genetic import GeneticSearch
 
 _POPULATION, _NEWCOMERS = 20, 14
 _FIRST_PAIRS, _MOST_CHOSEN = 12, 20
-_LEAST_FITNESS = 2.0
+_LEAST_FITNESS = 1.5
 _SCREENED_COLUMNS = 128
 
 
@@ -71,7 +71,7 @@ class Evolution(Saved):
         search.advance(np.maximum(fitness, 0))
         best = np.argsort(-fitness, kind="stable")[: 1 + self._codes // 2]
         # With many subsets in use, a weak newcomer is not worth what the one that it displaces has learned.
-        best = best[fitness[best] > _LEAST_FITNESS + (self._codes > 2)].tolist()
+        best = best[fitness[best] > _LEAST_FITNESS * (1 + (self._codes > 2))].tolist()
         surplus = len(self.chosen) + len(best) - _MOST_CHOSEN - 6 * self._codes
         # The two youngest have not had time to gain weight.
         for weakest in sorted(np.argsort(usefulness[:-2], kind="stable")[: max(surplus, 0)], reverse=True):

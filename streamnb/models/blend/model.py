@@ -231,3 +231,5 @@ class Blend(WindowModel):
         columns = self.board.active[~self.selection.orderless[self.board.active]]
         if self.parameters["trees"] and self.classes > 1 and len(columns) and self.board.fresh:
             self.miner.renew_oldest(columns, self.random, self.budget.trees.is_poor)
+        elif self.trees.retired < self.trees.grown:
+            trees.retire_oldest(self.trees)

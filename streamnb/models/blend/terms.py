@@ -43,7 +43,7 @@ FIRST_SUBSET = FIRST_KIND + KINDS
 # In rows, when the classes are even.
 _SLOW_MEMORY, _FAST_MEMORY, _SMOOTHING = 300, 6, 0.7
 _YOUNG_ROWS = 100
-_RATE, _CALM_ROWS = 0.02, 2500
+_RATE, _CALM_ROWS = 0.015, 2500
 
 
 class Terms(State):
