@@ -39,7 +39,8 @@ class KeyTable(State):
         """Make room for so many classes and, within the budget, for further keys."""
         stride = padded(class_room)
         if stride != self.stride or self.wants_to_grow(further):
-            places, most = max(_FIRST_PLACES, (self.entered + further) * 5 // _WAYS * _WAYS), self._most_places(stride)
+            places = max(_FIRST_PLACES, (self.entered + further) * 5 // _WAYS * _WAYS)
+            most = self._most_places(stride)
             # Both tables are in memory during a move, so the last step is a long one.
             places = most if places > most // 2 else places
             old_key, old_rows, old_stride = self.key, self.rows, self.stride

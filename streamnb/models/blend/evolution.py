@@ -13,6 +13,7 @@ from streamnb.models.genetic import GeneticSearch
 
 _POPULATION, _NEWCOMERS = 20, 14
 _FIRST_PAIRS, _MOST_CHOSEN = 12, 20
+_TRIPLES_PER_CODE, _CHOSEN_PER_CODE = 4, 6
 _LEAST_FITNESS = 1.5
 _SCREENED_COLUMNS = 128
 
@@ -31,7 +32,7 @@ class Evolution(Saved):
         genes, codes = (columns[:12] * GRAINS + MEDIUM).tolist(), self._codes
         pairs = sorted(itertools.combinations(range(len(genes)), 2), key=sum)[: _FIRST_PAIRS + 3 * codes]
         triples = list(itertools.combinations(genes[:9], 3)) if codes > 2 else []
-        drawn = self.search.random.permutation(len(triples))[: 4 * codes]
+        drawn = self.search.random.permutation(len(triples))[: _TRIPLES_PER_CODE * codes]
         self.chosen = [self._subset([genes[first], genes[second]]) for first, second in pairs]
         self.chosen += [self._subset(triples[index]) for index in drawn]
         self.merits = [0.0] * len(self.chosen)
@@ -72,7 +73,7 @@ class Evolution(Saved):
         best = np.argsort(-fitness, kind="stable")[: 1 + self._codes // 2]
         # With many subsets in use, a weak newcomer is not worth what the one that it displaces has learned.
         best = best[fitness[best] > _LEAST_FITNESS * (1 + (self._codes > 2))].tolist()
-        surplus = len(self.chosen) + len(best) - _MOST_CHOSEN - 6 * self._codes
+        surplus = len(self.chosen) + len(best) - _MOST_CHOSEN - _CHOSEN_PER_CODE * self._codes
         # The two youngest have not had time to gain weight.
         for weakest in sorted(np.argsort(usefulness[:-2], kind="stable")[: max(surplus, 0)], reverse=True):
             del self.chosen[weakest], self.merits[weakest]

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from streamnb.core.state import Bools, Longs
+from streamnb.core.state import Bools, Ints, Longs
 from streamnb.models.base import ModelOptions, ModelReport, ModelStats, PatternReport, Work
 from streamnb.models.binning import Binning
 from streamnb.models.blend import keys, neighbours, network, priors, terms, trees, trend
@@ -196,8 +196,12 @@ class Blend(WindowModel):
         self.board.active = self.selection.ranked(standing)
         self.board.votes[:] = 0
         self.network.reshape()
-        weights = (standing[self.board.active] + 1) ** 0.5
-        self.neighbours.rebuild(weights, near_only=self.budget.neighbours_rest_for > 0)
+        columns = self._geometric_columns()
+        self.neighbours.rebuild(columns, (standing[columns] + 1) ** 0.5, self.budget.neighbours_rest_for > 0)
+
+    def _geometric_columns(self) -> Ints:
+        """Those for trees and neighbours. Bare codes are left to the count terms, which tell all apart."""
+        return self.board.active[~self.selection.orderless[self.board.active]]
 
     def _evolve(self) -> None:
         board, pushed = self.board, self.window.pushed
@@ -228,8 +232,8 @@ class Blend(WindowModel):
             network.vote(self.network, 2 * rows)
 
     def _mine(self) -> None:
-        columns = self.board.active[~self.selection.orderless[self.board.active]]
+        columns = self._geometric_columns()
         if self.parameters["trees"] and self.classes > 1 and len(columns) and self.board.fresh:
             self.miner.renew_oldest(columns, self.random, self.budget.trees.is_poor)
-        elif self.trees.retired < self.trees.grown:
+        while not len(columns) and self.trees.retired < self.trees.grown:
             trees.retire_oldest(self.trees)

@@ -64,10 +64,10 @@ class Neighbours(State):
         self.board = board
         self.distance, self.block = np.zeros(_BLOCK, np.int16), np.zeros(_BLOCK, np.int16)
 
-    def rebuild(self, weights: Floats, near_only: bool) -> None:
-        """Store the window's rows afresh, with a weight for each of the active columns."""
+    def rebuild(self, columns: Ints, weights: Floats, near_only: bool) -> None:
+        """Store the window's rows afresh, as points in these columns."""
         board, scales = self.board, self.board.scales
-        self.columns = columns = board.active
+        self.columns = columns
         ordered = (scales.book.bins[columns] > 0) & ~scales.is_code[columns]
         scale = np.minimum(weights / max(weights.sum(), 1e-9) * 4500, 1500)
         # A category's coordinate is a multiple of its mismatch, and must fit in 16 bits.

@@ -8,6 +8,7 @@ from streamnb.models.blend.board import Board
 from streamnb.models.blend.subsets import EXACT, FINE, GRAINS, Subset, measure
 
 MOST_ACTIVE = 48
+_RAGGED = 1.5
 _LEAST_ACTIVE = 4
 _MEASURED_ROWS = 2048
 _FEW_BINS, _MANY_BINS, _MANY_VALUES = 8, 30, 128
@@ -57,7 +58,9 @@ class Selection(Saved):
         is_code[many] = exactly[many] > np.maximum(1.1 * by_range[many], 2)
         doubtful = many[~is_code[many] & (by_range[many] < np.maximum(exactly[many] * 1.2, 3))]
         for column in doubtful[:MOST_ACTIVE].tolist():
-            is_code[column] = _is_ragged(self.board.window.values[places, column])
+            # A judgement on few rows does not last.
+            was_code = self.board.scales.is_code[column] and len(places) == _MEASURED_ROWS
+            is_code[column] = was_code or _is_ragged(self.board.window.values[places, column])
         return is_code
 
     def ranked(self, standing: Floats) -> Ints:
@@ -84,4 +87,4 @@ def _is_ragged(values: Floats) -> bool:
         return False
     # One spike, such as at zero, is common in quantities too.
     counts = np.minimum(counts, np.partition(counts, -2)[-2])
-    return bool((counts * (counts - 1)).sum() > 1.5 * (counts[1:] * counts[:-1]).sum())
+    return bool((counts * (counts - 1)).sum() > _RAGGED * (counts[1:] * counts[:-1]).sum())
