@@ -25,7 +25,8 @@ class Direct:
     def __init__(self, engine: Engine) -> None:
         self._learner, self._model = engine.learner, engine.learner.model
         self._notes = engine.joiner.join.pending.index.notes
-        self._row = OneRow()
+        self._hide = engine.columns.hide_ignored_objects
+        self._row = OneRow(self._hide)
         self._uncounted: list[int] = []
         # The record that `_row` holds, and a copy to tell whether it was changed since.
         self._record: Mapping[Any, Any] | None = None
@@ -98,6 +99,7 @@ class Direct:
 
     def _steps(self, batch: Batch) -> Steps:
         type_cells(batch)
+        self._hide(batch)
         if len(self._many.slot) < batch.rows:
             self._many = Steps(batch, batch.rows, False)
         steps = self._many

@@ -2,7 +2,7 @@
 
 import numbers
 import struct
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import compress
 from typing import Any
 
@@ -55,7 +55,8 @@ def _is_exact_number(value: object) -> bool:
 class OneRow:
     """The numbers come first in the batch, and then the text."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_layout: Callable[[Batch], None]) -> None:
+        self._on_layout = on_layout
         self.batch = Batch(1, 0)
         self.batch.rows = 1
         self._text = self.batch.text.data
@@ -120,6 +121,7 @@ class OneRow:
         for field, cell_values in ((batch.column, keys), (batch.kind, kinds)):
             field[:cells] = [*compress(cell_values, self._is_number), *compress(cell_values, self._is_text)]
         batch.offsets[1], batch.names = cells, spellings
+        self._on_layout(batch)
         self._layout = names, kinds
         self._numbers, self._pack = batch.value.data, struct.Struct(f"{sum(self._is_number)}d").pack_into
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from streamnb.core.batch import Batch
 from streamnb.core.errors import UsageError
 from streamnb.core.hashing import column_key
 from streamnb.core.state import Longs, State
@@ -12,12 +13,31 @@ from streamnb.engine.config import EngineConfig
 USUAL_LABELS = ("label", "class", "target", "y")
 NO_COLUMN = "none"
 _LISTED = 30
+# The key of every cell inside an ignored object. No name has it, since their keys are odd.
+_INSIDE_IGNORED = 2
+# Records after which a named column that none of them had is reported.
+_PATIENCE = 1_000
 
 
 def _listing(names: Iterable[str]) -> str:
     quoted = [repr(name[:60]) for name in names]
     more = f" and {len(quoted) - _LISTED:,} more" if len(quoted) > _LISTED else ""
     return ", ".join(quoted[:_LISTED]) + more
+
+
+def _is_inside(name: str, objects: Iterable[str]) -> bool:
+    return name.strip().casefold().startswith(tuple(f"{each.strip().casefold()}." for each in objects))
+
+
+def _absent(named: list[tuple[str, str]], names: Sequence[str]) -> list[tuple[str, str]]:
+    """Those pairs of an option and a column that match none of `names`."""
+    keys = set(map(column_key, names))
+    return [
+        (option, name)
+        for option, name in named
+        if column_key(name) not in keys
+        and not (option == "--ignore" and any(_is_inside(other, [name]) for other in names))
+    ]
 
 
 class Columns(State):
@@ -37,7 +57,8 @@ class Columns(State):
 
     unsaved = ("label", "id", "time", "ignored", "candidates", "label_name")
 
-    def __init__(self, config: EngineConfig, supervised: bool) -> None:
+    def __init__(self, config: EngineConfig, asked: EngineConfig, supervised: bool) -> None:
+        """`asked` is `config` without what it took from a saved state."""
         self._config, self._supervised = config, supervised
         self._warnings: list[str] = []
         self._first_names: list[str] = []
@@ -46,7 +67,10 @@ class Columns(State):
         if config.id is None or config.id.lower() != NO_COLUMN:
             self.id = column_key(config.id or "id")
         self.time = column_key(config.time) if config.time else 0
-        self.ignored = np.array([column_key(name) for name in config.ignore], np.int64)
+        inside = [_INSIDE_IGNORED] if config.ignore else []
+        self.ignored = np.array([*map(column_key, config.ignore), *inside], np.int64)
+        self._named = self._unmet = self._named_columns(asked)
+        self._records = 0
         self.label_name = None
         if config.label is None:
             usual = {column_key(name) for name in USUAL_LABELS}
@@ -58,6 +82,15 @@ class Columns(State):
     @property
     def excluded(self) -> frozenset[int]:
         return frozenset({self.label, self.id, self.time, *self.ignored.tolist()} - {0})
+
+    def hide_ignored_objects(self, batch: Batch) -> None:
+        """Ignoring `user` leaves out `user.name` too. One key for all such cells keeps the tables bounded."""
+        if not self._config.ignore:
+            return
+        inside = {key for key, name in batch.names.items() if _is_inside(name, self._config.ignore)}
+        if hidden := inside - {self.label, self.id, self.time}:
+            keys = batch.column[: batch.offsets[batch.rows]]
+            keys[np.isin(keys, list(hidden))] = _INSIDE_IGNORED
 
     def guess_label(self, names: Sequence[str]) -> None:
         """Take the one usual label column among `names`, if there is any."""
@@ -72,7 +105,7 @@ class Columns(State):
                     f"the column {found[0]!r} looks like a label and is left out; --label none keeps it in"
                 )
 
-    def check_header(self, names: Sequence[str], label: str | None, asked: EngineConfig, fresh: bool) -> None:
+    def check_header(self, names: Sequence[str], label: str | None, fresh: bool) -> None:
         """A column that is missing from the first input is a wrong call; from a later one, a warning."""
         config, keys = self._config, {column_key(name) for name in names}
         if len(self.candidates) and label is not None:
@@ -83,15 +116,21 @@ class Columns(State):
                 raise self._no_label(names)
             if self.label_seen:
                 self._tell_vanished("this input")
-        for option, name in self._named_columns(asked):
-            if column_key(name) not in keys:
-                message = f"{option} names {name!r}, but the columns are {_listing(names)}"
-                if fresh:
-                    raise UsageError(message)
-                self._warnings.append(message)
+        self._unmet = []
+        for option, name in _absent(self._named, names):
+            message = f"{option} names {name!r}, but the columns are {_listing(names)}"
+            if fresh:
+                raise UsageError(message)
+            self._warnings.append(message)
 
-    def watch(self, names: dict[int, str]) -> None:
+    def watch(self, batch: Batch) -> None:
         """Call after each batch."""
+        names = batch.names
+        if self._unmet:
+            self._unmet = _absent(self._unmet, list(names.values()))
+            self._records += batch.rows
+            if self._records >= _PATIENCE:
+                self._tell_unmet()
         if not names.keys().isdisjoint(self._rivals):
             rivals = _listing(name for key, name in names.items() if key in self._rivals)
             self._rivals = set()
@@ -113,6 +152,8 @@ class Columns(State):
     def check_end(self) -> None:
         if self.gap and not self.label_seen and self._needs_label() and not self._config.label_source:
             raise self._no_label(self._first_names)
+        if self._records:
+            self._tell_unmet()
 
     def watch_labels(self, names: dict[int, str]) -> None:
         """Call after each batch from the source of late labels."""
@@ -152,6 +193,14 @@ class Columns(State):
         return UsageError(
             f"no column is {wanted}: name the label with --label. The columns are {_listing(names)}"
         )
+
+    def _tell_unmet(self) -> None:
+        """Input without a header cannot be checked in advance, and a mistyped --ignore may leak the label."""
+        self._warnings += [
+            f"{option} names {name!r}, but no record has had that column so far"
+            for option, name in self._unmet
+        ]
+        self._unmet = []
 
     def _tell_vanished(self, where: str) -> None:
         if not self._told_vanished:

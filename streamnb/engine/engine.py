@@ -35,13 +35,13 @@ class Engine(Saved):
     unsaved = ("config",)
 
     def __init__(self, config: EngineConfig) -> None:
-        self._build(config)
+        self._build(config, config)
         self._take_default_label()
 
-    def _build(self, config: EngineConfig) -> None:
-        self.config = self._asked = config
+    def _build(self, config: EngineConfig, asked: EngineConfig) -> None:
+        self.config = config
         self.learner = Learner(config)
-        self.columns = Columns(config, self.learner.model.supervised)
+        self.columns = Columns(config, asked, self.learner.model.supervised)
         self._rows = Rows(self.columns, self.learner.book, self.learner.model.supervised)
         self.joiner = Joiner(config, self._rows, self.learner.ledger)
         self._advice = Advice(config, self.learner)
@@ -53,11 +53,10 @@ class Engine(Saved):
         """Carry on from a snapshot. Keys that the engine did not write are ignored."""
         engine = cls.__new__(cls)
         try:
-            engine._build(resumed_config(config, snapshot[_SETTINGS]))
+            engine._build(resumed_config(config, snapshot[_SETTINGS]), config)
             load(engine, snapshot)
         except KeyError as error:
             raise StreamnbError(f"the saved state does not fit this version: it lacks {error}") from None
-        engine._asked = config
         engine.learner.book.reindex()
         engine.learner.refresh()
         engine.learner.model.exclude(engine.columns.excluded)
@@ -103,13 +102,13 @@ class Engine(Saved):
 
     def expect_columns(self, names: Sequence[str], label: str | None = None) -> None:
         """Check the header of an input that has one, before its rows. `label` is the file's own choice."""
-        self.columns.check_header(names, label, self._asked, fresh=not self.learner.ledger.predictions)
+        self.columns.check_header(names, label, fresh=not self.learner.ledger.predictions)
         self.learner.model.exclude(self.columns.excluded)
 
     def step(self, batch: Batch, *, serve: bool = True, learn: bool = True) -> Step:
         """Predict each row, then learn from it. Cross-validation turns off one half or the other."""
         step = self._consume(batch, serve, learn and self.config.learn, labels_only=False)
-        self.columns.watch(batch.names)
+        self.columns.watch(batch)
         step.warnings = self.take_warnings()
         return step
 
@@ -187,6 +186,7 @@ class Engine(Saved):
             return step
         late_labels = ledger.late_labels
         type_cells(batch)
+        self.columns.hide_ignored_objects(batch)
         rows.begin(batch, labels_only)
         self.joiner.begin(batch)
         start = 0
@@ -212,7 +212,7 @@ class Engine(Saved):
             raise LabelError(BAD_LABEL, "the label is an array, and a row can have only one")
         if rows.reason == LABEL_CANDIDATE:
             keys = dict.fromkeys(batch.column[batch.offsets[row] : batch.offsets[row + 1]].tolist())
-            self.columns.guess_label([batch.names[key] for key in keys])
+            self.columns.guess_label([batch.names[key] for key in keys if key in batch.names])
             self.learner.model.exclude(self.columns.excluded)
         else:
             rows.answer = self.slot(batch.cell_text(rows.cell))

@@ -180,3 +180,12 @@ def test_state_passes_to_the_daemon_and_back(tmp_path):
     model = Classifier.load(tmp_path)
     assert (model.model, model.describe()["rows"]) == ("nb", 200)
     assert by_row(model, split(records[200:])) == expected[200:]
+
+
+def test_ignoring_an_object_leaves_out_all_in_it():
+    rows, labels = [{"x": row % 3, "after": {"leak": row % 2}} for row in range(40)], [0, 1] * 20
+    by_row, by_frame = Classifier("nb", ignore="after"), Classifier("nb", ignore="after")
+    for row, label in zip(rows, labels, strict=True):
+        by_row.learn_one(row, label)
+    by_frame.learn_many(pl.DataFrame(rows), labels)
+    assert list(by_row.describe()["columns"]) == list(by_frame.describe()["columns"]) == ["x"]

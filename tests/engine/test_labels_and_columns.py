@@ -114,6 +114,26 @@ def test_ids_times_and_ignored_columns_are_no_features():
     assert [answer[1:] for answer in served] == [answer[1:] for answer in answers(new_engine(), records)]
 
 
+def test_ignoring_an_object_leaves_out_all_in_it_but_the_label():
+    records = mixed_records(100)
+    nested = [
+        {name: value for name, value in record.items() if name != "y"}
+        | {"Outcome.y": record["y"], "Outcome.leak": record["y"], f"outcome.more.{row}": 1}
+        for row, record in enumerate(records)
+    ]
+    engine = new_engine(label="outcome.y", ignore=("outcome",))
+    engine.expect_columns(list(nested[0]))
+    assert answers(engine, nested, (7, 50)) == answers(new_engine(), records)
+
+
+@pytest.mark.parametrize("count", [10, 2_500])
+def test_a_named_column_that_no_record_has_is_reported_once(count):
+    records = labelled("a", "b") * (count // 2) + [{"x": 1, "y": "a"}]
+    records[5] = records[5] | {"rare": 1}
+    (warning,) = warnings_of(new_engine(ignore=("laek", "rare")), records, range(0, count, 500))
+    assert "--ignore names 'laek'" in warning
+
+
 def test_id_none_makes_the_id_column_a_feature():
     engine = new_engine(id="none")
     assert [answer.id for answer in answers(engine, [{"id": "u", "y": "a"}] * 2, first=5)] == ["5", "6"]
