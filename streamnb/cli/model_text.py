@@ -73,11 +73,18 @@ def _patterns(model: dict[str, Any]) -> list[str]:
             shortened(pattern["class"]),
             percent(pattern["support"]),
             "infinite" if pattern["growth_rate"] is None else f"{pattern['growth_rate']:,.1f}",
-            " and ".join(map(shortened, pattern["conditions"])),
+            _all_of(pattern["conditions"]),
         )
         for pattern in model["patterns"]
     ]
     return _listing(("class", "support", "growth rate", "pattern"), rows, "<>>")
+
+
+def _all_of(conditions: Sequence[str]) -> str:
+    return " and ".join(
+        f"({shortened(each)})" if " or " in each and len(conditions) > 1 else shortened(each)
+        for each in conditions
+    )
 
 
 def _listing(header: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> list[str]:

@@ -15,20 +15,36 @@ Pattern = dict[int, list[int]]
 
 PATTERNS_LISTED = 20
 _COLUMNS_SEARCHED = 256
+_FEWEST_REPEATS = 3
 
 
 def describe_columns(encoder: Encoder) -> dict[str, str]:
-    book, kinds = encoder.book, {}
-    for slot in np.flatnonzero(encoder.columns.key).tolist():
-        entries = book.codes[slot] - 1 - book.bins[slot]
-        if encoder.text.is_text[slot] or encoder.has_arrays[slot]:
-            kind = "text"
-        elif not book.categorical[slot] and (book.bins[slot] or book.numbers[slot] == entries):
-            kind = "number"
-        else:
-            kind = "code" if encoder.overflowed[slot] or entries > CODES // 2 else "category"
-        kinds[encoder.columns.name(slot)] = kind
-    return dict(sorted(kinds.items()))
+    slots = np.flatnonzero(encoder.columns.key).tolist()
+    return dict(sorted((encoder.columns.name(slot), _kind(encoder, slot)) for slot in slots))
+
+
+def _kind(encoder: Encoder, slot: int) -> str:
+    book = encoder.book
+    entries = book.codes[slot] - 1 - book.bins[slot]
+    if encoder.text.is_text[slot] or encoder.has_arrays[slot]:
+        return "text"
+    if not book.categorical[slot] and (book.bins[slot] or book.numbers[slot] == entries):
+        return "number"
+    return "code" if encoder.overflowed[slot] or entries > CODES // 2 else "category"
+
+
+def _readable(encoder: Encoder, window: Window, places: Longs, pattern: Pattern) -> Pattern:
+    """The pattern without what would mislead: values that never occur, and heaps of ids or timestamps."""
+    kept = {}
+    for column, codes in pattern.items():
+        rows = np.bincount(window.codes[places, column], minlength=CODES)
+        bins = encoder.book.bins[column]
+        present = [code for code in codes if rows[code] or 0 < code <= bins]
+        # In such a column, code 0 is also every value that the dictionary has no room for.
+        many_valued = not bins and _kind(encoder, column) in ("code", "text")
+        if not many_valued or (len(present) == 1 and present[0] and rows[present[0]] >= _FEWEST_REPEATS):
+            kept[column] = present
+    return kept
 
 
 def strongest_patterns(encoder: Encoder, window: Window, patterns: Iterable[Pattern]) -> list[PatternReport]:
@@ -37,7 +53,7 @@ def strongest_patterns(encoder: Encoder, window: Window, patterns: Iterable[Patt
     labels = window.label[places]
     class_rows = np.bincount(labels)
     ranked = {}
-    for pattern in patterns:
+    for pattern in filter(None, (_readable(encoder, window, places, each) for each in patterns)):
         matches = places
         for column, codes in pattern.items():
             matches = matches[np.isin(window.codes[matches, column], codes)]

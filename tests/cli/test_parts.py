@@ -4,9 +4,11 @@ from unittest.mock import Mock
 import pytest
 
 from streamnb.cli import listen, main, run
+from streamnb.cli.model_text import model_text
 from streamnb.cli.terminal import plain, table
 from streamnb.models.registry import MODEL_NAMES
 from tests.deploy.support import ROOT
+from tests.engine.streams import new_engine
 
 
 @pytest.fixture
@@ -75,3 +77,8 @@ def test_the_manual_has_every_option(command, capsys, restore_process):
     page = (ROOT / "docs" / "command-line.md").read_text()
     assert flags
     assert [flag for flag in flags if f"`{flag}" not in page] == []
+
+
+def test_alternatives_in_a_pattern_are_bracketed():
+    pattern = {"class": "a", "support": 1, "growth_rate": 2, "conditions": ["x < 1 or x > 2", "z = 3"]}
+    assert "(x < 1 or x > 2) and z = 3" in model_text(new_engine().describe() | {"patterns": [pattern]})

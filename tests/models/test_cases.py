@@ -198,3 +198,12 @@ def test_one_column_of_200_is_found_and_kept_when_there_is_no_evidence(model):
     assert accuracy(engine, batch_of(one_class_records, 600, names), 200) == 1
     assert selected
     assert model != "gnbc" or engine.describe()["selected_attributes"] == selected
+
+
+def test_patterns_name_neither_heaps_of_ids_nor_blanks_that_never_occur():
+    records = [{"session": f"s{row}", **record} for row, record in enumerate(threshold_records(2_000))]
+    engine = new_engine(model="blend")
+    steps(engine, records)
+    conditions = [each for pattern in engine.describe()["patterns"] for each in pattern["conditions"]]
+    assert conditions
+    assert not [each for each in conditions if "session" in each or "missing" in each]
