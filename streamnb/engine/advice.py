@@ -29,7 +29,10 @@ class Advice:
         found = {}
         silence_lost = ledger.late_labels > 0 and config.default_label is None
         enough = 2 if at_end else 50 if silence_lost else 1_000
-        if learner.model.supervised and len(learner.classes) == 1 and ledger.learned >= enough:
+        # Labels that are read ahead may already hold the other class.
+        other_coming = config.default_label is None and len(learner.book.names) > 1 and not at_end
+        one_class = learner.model.supervised and len(learner.classes) == 1 and not other_coming
+        if one_class and ledger.learned >= enough:
             cure = (
                 "If no label means the other class, give --default-label and --label-wait"
                 if config.default_label is None

@@ -19,7 +19,7 @@ from streamnb.engine.labels import NO_LABEL, LabelError
 from streamnb.engine.learner import Learner, Served
 from streamnb.engine.quality import ScoreSheet
 from streamnb.engine.results import BAD_LABEL, Predictions, Refusal, Step
-from streamnb.engine.resume import resumed_config, saved_settings
+from streamnb.engine.resume import resume_warnings, resumed_config, saved_settings
 from streamnb.engine.rows import LABEL_CANDIDATE, SEVERAL_LABELS, Rows, read_rows
 from streamnb.engine.stats import Counts, EngineStats
 from streamnb.engine.steps import Steps, plan_inline
@@ -40,6 +40,8 @@ class Engine(Saved):
 
     def _build(self, config: EngineConfig, asked: EngineConfig) -> None:
         self.config = config
+        self._resumed: dict[str, Any] = {}
+        self._warnings: list[str] = []
         self.learner = Learner(config)
         self.columns = Columns(config, asked, self.learner.model.supervised)
         self._rows = Rows(self.columns, self.learner.book, self.learner.model.supervised)
@@ -57,6 +59,8 @@ class Engine(Saved):
             load(engine, snapshot)
         except KeyError as error:
             raise StreamnbError(f"the saved state does not fit this version: it lacks {error}") from None
+        engine._resumed = snapshot[_SETTINGS]
+        engine._warnings = resume_warnings(engine.config, engine._resumed)
         engine.learner.book.reindex()
         engine.learner.refresh()
         engine.learner.model.exclude(engine.columns.excluded)
@@ -136,7 +140,7 @@ class Engine(Saved):
     def snapshot(self) -> Snapshot:
         """The whole state. It shares arrays with the engine, so encode it before the next step."""
         self.joiner.prepare_to_save()
-        return {**save(self), _SETTINGS: saved_settings(self.config, self.columns.label_name)}
+        return {**save(self), _SETTINGS: self._settings()}
 
     def stats(self) -> EngineStats:
         learner, ledger = self.learner, self.learner.ledger
@@ -152,8 +156,7 @@ class Engine(Saved):
 
     def describe(self) -> dict[str, Any]:
         """What the model knows, as JSON values."""
-        settings = saved_settings(self.config, self.columns.label_name)
-        return description(settings, self.stats(), self.learner.model.report())
+        return description(self._settings(), self.stats(), self.learner.model.report())
 
     def slot(self, label: str) -> int:
         """The slot of a label, for callers that bring labels apart from the cells. Raises `LabelError`."""
@@ -167,6 +170,9 @@ class Engine(Saved):
         if reused or len(book.names) > known:
             self.learner.refresh()
         return slot
+
+    def _settings(self) -> dict[str, Any]:
+        return saved_settings(self.config, self.columns.label_name, self._resumed)
 
     def _take_default_label(self) -> None:
         if self.config.default_label is None or not self.learner.model.supervised:
@@ -251,7 +257,9 @@ class Engine(Saved):
         )
 
     def take_warnings(self) -> list[str]:
+        own, self._warnings = self._warnings, []
         return [
+            *own,
             *self.columns.take_warnings(),
             *self.learner.book.take_warnings(),
             *self.joiner.take_warnings(),

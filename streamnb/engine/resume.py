@@ -9,10 +9,13 @@ from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
 
 _FIXED = ("label", "model", "window", "seed", "binning", "parameters", "categorical", "text", "offline")
 _CHANGEABLE = ("id", "time", "ignore")
+# Saved only once set. Without them, a model for which silence is a label would learn one class alone.
+_WAITING = ("label_wait", "default_label")
 _STORE_SIZES = ("pending_rows", "pending_bytes")
 
 
-def saved_settings(config: EngineConfig, label: str | None) -> dict[str, Any]:
+def saved_settings(config: EngineConfig, label: str | None, before: dict[str, Any]) -> dict[str, Any]:
+    """`before` is what the state that the engine resumed had."""
     settings = {name: getattr(config, name) for name in _FIXED + _CHANGEABLE + _STORE_SIZES}
     settings |= {
         "label": label or config.label,
@@ -20,6 +23,7 @@ def saved_settings(config: EngineConfig, label: str | None) -> dict[str, Any]:
         "seed": config.seed or 0,
         "binning": config.binning or "quantile",
     }
+    settings |= _waiting(config, before)
     return {name: list(value) if isinstance(value, tuple) else value for name, value in settings.items()}
 
 
@@ -40,7 +44,21 @@ def resumed_config(config: EngineConfig, saved: dict[str, Any]) -> EngineConfig:
                 f"the saved state was made with {had}, not {option} {_spelled(given)}:"
                 " leave the setting out, or start a new state"
             )
-    return dataclasses.replace(config, **taken)
+    # A frozen model must not use up the pending rows, which it would not learn.
+    return dataclasses.replace(config, **taken, **(_waiting(config, saved) if config.learn else {}))
+
+
+def resume_warnings(config: EngineConfig, saved: dict[str, Any]) -> list[str]:
+    """For the result of `resumed_config`."""
+    ignored = set(map(column_key, config.ignore))
+    dropped = [name for name in saved["ignore"] if column_key(name) not in ignored]
+    message = f"--ignore replaces the saved list, so {_spelled(dropped)} is no longer left out"
+    return [message] if dropped else []
+
+
+def _waiting(config: EngineConfig, saved: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for name in _WAITING if (value := getattr(config, name)) is not None}
+    return {name: saved[name] for name in _WAITING if name in saved} | given
 
 
 def _meaning(name: str, value: Any) -> object:

@@ -49,7 +49,10 @@ class ColumnWatch(Saved):
         gone = np.flatnonzero(encoder.last_seen < encoder.steps - _VANISHED_STEPS)
         # Only a column that nearly every row had can be said to vanish.
         for slot in gone[encoder.sightings[gone] > 0.9 * encoder.last_seen[gone]]:
-            if encoder.sightings[slot] >= _VANISHED_STEPS // 2 and columns.key[slot]:
+            if encoder.sightings[slot] >= _VANISHED_STEPS // 2 and columns.key[slot] not in (
+                0,
+                *columns.excluded,
+            ):
                 self._warn(f"column {columns.name(slot)!r} has vanished from the input; was it renamed?")
         if columns.queue_length >= _ONE_OFF_COLUMNS and "one-off" not in self.told:
             once = [batch.names[key] for key in columns.queued(SEEN_ONCE).tolist() if key in batch.names]

@@ -134,6 +134,14 @@ def test_a_named_column_that_no_record_has_is_reported_once(count):
     assert "--ignore names 'laek'" in warning
 
 
+def test_a_new_ignore_list_names_what_it_lets_back_in():
+    records = [{"leak": 1, **record} for record in labelled("a", "b") * 300]
+    engine = new_engine(ignore=("leak",))
+    answers(engine, records)
+    (warning,) = warnings_of(resumed(engine, EngineConfig(ignore=("x",))), records, range(0, 600, 50))
+    assert "'leak' is no longer left out" in warning
+
+
 def test_id_none_makes_the_id_column_a_feature():
     engine = new_engine(id="none")
     assert [answer.id for answer in answers(engine, [{"id": "u", "y": "a"}] * 2, first=5)] == ["5", "6"]

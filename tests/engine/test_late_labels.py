@@ -316,3 +316,21 @@ def test_a_model_with_one_class_says_so():
     (warning,) = warnings_of(new_engine(), stream)
     assert "ONLY ONE CLASS" in warning
     assert "--default-label" in warning
+
+
+def test_a_resumed_state_keeps_its_wait_and_default_label_even_past_a_frozen_run():
+    records = labels_sent_late(with_ids(mixed_records(200)), 5)
+    records = [record for record in records if record.get("y") != "low"]
+    unbroken, first = (new_engine(label_wait="30", default_label="low") for _ in range(2))
+    expected = answers(unbroken, records[:100]), answers(unbroken, records[100:])
+    answers(first, records[:100])
+    frozen = resumed(first, EngineConfig(learn=False))
+    assert frozen.config.label_wait is None
+    assert answers(resumed(frozen, EngineConfig()), records[100:]) == expected[1]
+    assert resumed(first, EngineConfig(label_wait="9")).describe()["settings"]["label_wait"] == "9"
+
+
+def test_one_class_is_no_news_while_labels_read_ahead_hold_another():
+    engine = new_engine(label_source=True)
+    engine.step_labels(make_batch([{"id": row, "y": "a" if row < 200 else "b"} for row in range(201)]))
+    assert not warnings_of(engine, [{"id": row, "x": 1} for row in range(201)], range(0, 200, 50))
