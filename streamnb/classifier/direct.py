@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from streamnb.classifier.one_row import OneRow
+from streamnb.classifier.one_row import OneRow, read_as_json
 from streamnb.core.batch import Batch
-from streamnb.core.cells import type_cells
 from streamnb.core.state import Floats2, Ints
 from streamnb.engine.engine import Engine
 from streamnb.engine.labels import NO_LABEL, note_all_read
@@ -98,7 +97,7 @@ class Direct:
         return served
 
     def _steps(self, batch: Batch) -> Steps:
-        type_cells(batch)
+        read_as_json(batch)
         self._hide(batch)
         if len(self._many.slot) < batch.rows:
             self._many = Steps(batch, batch.rows, False)

@@ -1,5 +1,6 @@
 """One dict as a batch of one row, written in place for as long as its keys and types stay the same."""
 
+import datetime
 import numbers
 import struct
 from collections.abc import Callable, Hashable, Iterator, Mapping
@@ -14,11 +15,15 @@ from streamnb.core.cells import type_cells
 from streamnb.core.errors import UsageError
 from streamnb.core.hashing import column_key
 from streamnb.core.kernel import kernel
+from streamnb.formats.number_marks import Marks, may_be_marked
+from streamnb.formats.parsed import Hints
 
 _KINDS = {float: NUMBER, int: NUMBER, np.float64: NUMBER, np.float32: NUMBER, np.int64: NUMBER, str: TEXT}
 # No UTF-8 text holds this byte.
 _SEPARATOR = 0xFF
 _EXACT_INTEGERS = 1 << 53
+# What `_type_row` found, as flags.
+_MARKED, _ROUNDED = 1, 2
 
 
 def spell(value: object) -> str:
@@ -27,7 +32,19 @@ def spell(value: object) -> str:
         return "true" if value else "false"
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return ""
+    if isinstance(value, datetime.datetime):
+        # As a frame's column spells it.
+        return (value.astimezone(datetime.UTC) if value.tzinfo else value).isoformat(" ", "microseconds")
+    if isinstance(value, datetime.timedelta):
+        return str(value.total_seconds())
     return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def read_as_json(batch: Batch) -> None:
+    """Type the cells, taking text such as `$1,200` for the number that it is in a JSON record."""
+    if len(batch.text) > 1:
+        Marks(Hints()).respell(batch, str)
+    type_cells(batch)
 
 
 def _cells(name: str, value: object, kind: int, depth: int) -> Iterator[tuple[str, int, float | str]]:
@@ -66,7 +83,10 @@ class OneRow:
 
     def write(self, record: Mapping[Any, Any]) -> bool:
         """Returns whether the record holds only numbers and text, which cannot change in place."""
-        values = tuple(record.values())
+        try:
+            values = tuple(record.values())
+        except (AttributeError, TypeError):
+            raise UsageError(f"a row must be a dict, not {type(record).__name__}") from None
         keys, types = tuple(record), tuple(map(type, values))
         if keys != self._keys or types != self._types:
             self._keys = None
@@ -102,7 +122,10 @@ class OneRow:
             self._pack(self._numbers, 0, *compress(values, self._is_number))
         else:
             self._pack(self._numbers, 0, *values)
-        return _type_row(self.batch)
+        outcome = _type_row(self.batch)
+        if outcome & _MARKED:
+            read_as_json(self.batch)
+        return not outcome & _ROUNDED
 
     def _lay_out(self, names: list[str], kinds: list[int]) -> None:
         keys = list(map(column_key, names))
@@ -127,8 +150,8 @@ class OneRow:
 
 
 @kernel
-def _type_row(batch: Batch) -> bool:
-    position, exact = 0, True
+def _type_row(batch: Batch) -> int:
+    position, exact, marked = 0, True, False
     for cell in range(batch.offsets[1]):
         if batch.kind[cell] == NUMBER:
             exact &= not abs(batch.value[cell]) >= _EXACT_INTEGERS
@@ -137,6 +160,8 @@ def _type_row(batch: Batch) -> bool:
             while batch.text[position] != _SEPARATOR:
                 position += 1
             batch.end[cell] = position
+            marked |= may_be_marked(batch.text, batch.start[cell], position, False)
             position += 1
-    type_cells(batch)
-    return exact
+    if not marked:
+        type_cells(batch)
+    return _MARKED * marked + _ROUNDED * (not exact)

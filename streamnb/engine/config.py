@@ -72,6 +72,8 @@ class EngineConfig:
             raise UsageError(f"--threshold must be a probability from 0 to 1, not {self.threshold}")
         if self.window is not None and self.window < 1:
             raise UsageError(f"--window must be at least 1, not {self.window}")
+        if self.binning not in (None, "quantile", "mdl"):
+            raise UsageError(f"--binning must be quantile or mdl, not {self.binning!r}")
         if not 0 <= self.delay < self.pending_rows:
             raise UsageError(f"--delay must be from 0 to {self.pending_rows - 1:,}, not {self.delay}")
         if self.label_wait is not None:

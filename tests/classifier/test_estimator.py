@@ -189,3 +189,34 @@ def test_ignoring_an_object_leaves_out_all_in_it():
         by_row.learn_one(row, label)
     by_frame.learn_many(pl.DataFrame(rows), labels)
     assert list(by_row.describe()["columns"]) == list(by_frame.describe()["columns"]) == ["x"]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.to_timedelta([0, 90] * 20, unit="s"),
+        pd.to_datetime([0, 5] * 20, unit="h"),
+        pd.to_datetime([0, 5] * 20, unit="h", utc=True).tz_convert("Asia/Tokyo"),
+        ["$1,200.50", "7%"] * 20,
+    ],
+)
+def test_a_row_is_read_as_the_same_row_of_a_frame(column):
+    frame, model = pd.DataFrame({"x": column}), Classifier("nb")
+    model.learn_many(frame, [0, 1] * 20)
+    assert model.predict_proba_one(frame.to_dict("records")[1])[1] > 0.9
+
+
+def test_amounts_in_text_are_numbers_as_in_the_daemon():
+    model = Classifier("nb")
+    for _ in range(20):
+        model.learn_one({"price": "$1,200.50", "note": ""}, "dear")
+        model.learn_one({"price": "$3", "note": ""}, "cheap")
+    assert model.predict_proba_one({"price": 1100})["dear"] > 0.9
+
+
+def test_a_row_that_is_no_dict_and_an_unknown_binning_are_wrong_calls():
+    for row in (pd.Series({"x": 1}), [1], None):
+        with pytest.raises(ValueError, match="must be a dict"):
+            Classifier("nb").predict_one(row)
+    with pytest.raises(ValueError, match="quantile or mdl"):
+        Classifier("nb", binning="equal")
