@@ -15,14 +15,14 @@ Line = tuple[str, dict[str, Any]]
 
 _ACCURACIES = ("accuracy", "majority_accuracy", "no_change_accuracy")
 _LABEL_TROUBLE = {
-    "pending": "rows still wait",
-    "expired_rows": "rows stopped waiting",
-    "default_labels": "rows took the default label",
-    "expired_labels": "labels came too late",
-    "early_labels": "labels came before their row",
-    "repeated_labels": "labels were repeats",
-    "corrected_labels": "labels were corrections",
-    "unmatched_labels": "labels matched no row",
+    "pending": ("row", "still waiting"),
+    "expired_rows": ("row", "stopped waiting"),
+    "default_labels": ("row", "took the default label"),
+    "expired_labels": ("label", "came too late"),
+    "early_labels": ("label", "came before the row"),
+    "repeated_labels": ("label", "repeated"),
+    "corrected_labels": ("label", "corrected"),
+    "unmatched_labels": ("label", "matched no row"),
 }
 
 log = logging.getLogger("streamnb")
@@ -112,4 +112,5 @@ def _ranking(ranking: Ranking, scope: str) -> Line:
 def _late_labels(counts: Counts) -> Iterator[Line]:
     found = {name: count for name in _LABEL_TROUBLE if (count := getattr(counts, name))}
     if found:
-        yield "late labels: " + ", ".join(f"{n:,} {_LABEL_TROUBLE[name]}" for name, n in found.items()), found
+        told = ((count, *_LABEL_TROUBLE[name]) for name, count in found.items())
+        yield "late labels: " + ", ".join(f"{counted(n, noun)} {fate}" for n, noun, fate in told), found

@@ -110,9 +110,11 @@ def join_rows(join: Join) -> int:
     while join.steps.work.batch.rows < len(join.steps.slot):
         due = join.ready
         while due < 0 and pending.matured < pending.index.used:
-            if rows_since(ledger.predictions, notes[pending.matured, ROW]) <= join.delay:
+            age = rows_since(ledger.predictions, notes[pending.matured, ROW])
+            if age <= join.delay:
                 break
-            if notes[pending.matured, LABEL] >= 0 and not defaults:
+            held = defaults or ledger.predictions - age < join.held_before
+            if notes[pending.matured, LABEL] >= 0 and not held:
                 due = pending.matured
             else:
                 pending.matured += 1

@@ -63,6 +63,9 @@ class Joiner(Saved):
             index.relink()
         pending.compact()
         self._names = {column_key(name): name for name in self.column_names}
+        if not self._config.learn and not self._config.delay:
+            # Labels that earlier runs hold back for a deadline are left for a run that can learn them.
+            state.held_before = state.ledger.predictions
         if self._config.wait is None:
             state.share = 1.0
         if not self.timed or pending.timed_entries < pending.index.used:

@@ -38,6 +38,7 @@ class Join(State):
     wait_rows: int
     wait_seconds: float  # infinite unless the wait is a duration
     default: int  # the slot of `--default-label`, or `NO_LABEL`
+    held_before: int  # rows predicted before so many keep the labels that they hold
     most_rows: int
     most_bytes: int
 

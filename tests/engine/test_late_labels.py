@@ -330,6 +330,17 @@ def test_a_resumed_state_keeps_its_wait_and_default_label_even_past_a_frozen_run
     assert resumed(first, EngineConfig(label_wait="9")).describe()["settings"]["label_wait"] == "9"
 
 
+def test_a_frozen_run_leaves_the_labels_that_wait_for_their_deadline():
+    engine = new_engine(label_wait="5", default_label="fine")
+    answers(engine, [{"id": 1, "x": 1}, {"id": 2, "x": 2}, {"id": 1, "y": "fraud"}])
+    frozen = resumed(engine, EngineConfig(learn=False))
+    answers(frozen, [{"x": 3}, {"id": 3, "x": 3}, {"id": 3, "y": "fine"}])
+    assert counts(frozen, "pending", "scored") == (2, 1)
+    thawed = resumed(frozen, EngineConfig())
+    answers(thawed, [{"x": 3}] * 5)
+    assert thawed.classes == ("fraud", "fine")
+
+
 def test_one_class_is_no_news_while_labels_read_ahead_hold_another():
     engine = new_engine(label_source=True)
     engine.step_labels(make_batch([{"id": row, "y": "a" if row < 200 else "b"} for row in range(201)]))
