@@ -45,7 +45,7 @@ def _count_words(batch: Batch, cell: int) -> int:
     """Runs of letters, and pairs of characters from scripts without spaces. Dates and ids count as none."""
     start = batch.start[cell]
     end = min(batch.end[cell], start + _BYTES_READ)
-    words, wide, digits, run, in_code = 0, 0, 0, 0, False
+    words, long_words, wide, digits, run, in_code = 0, 0, 0, 0, 0, False
     for position in range(start, end):
         byte = batch.text[position]
         digit = 48 <= byte <= 57
@@ -53,10 +53,12 @@ def _count_words(batch: Batch, cell: int) -> int:
         # Letters that touch digits, as in a hexadecimal id, are no word.
         in_code = digit or (in_code and run > 0)
         words += run == 2 and not in_code
+        long_words += run == 4 and not in_code
         wide += byte >= 0xE0
         digits += digit
     words = max(words, (wide + 1) // 2)
-    return words if words >= 5 or digits * 5 < end - start else 0
+    # A date spells out at most a day and a month.
+    return words if words >= 5 or long_words >= 3 or digits * 5 < end - start else 0
 
 
 @inner

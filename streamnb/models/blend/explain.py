@@ -5,7 +5,7 @@ import numpy as np
 from streamnb.core import limits
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.lanes import LANES, store
-from streamnb.core.state import Longs, Singles, State
+from streamnb.core.state import Bytes, Longs, Singles, State
 from streamnb.models import evidence
 from streamnb.models.base import Work
 from streamnb.models.blend.board import (
@@ -28,7 +28,7 @@ from streamnb.models.blend.terms import FIRST_KIND, FIRST_SUBSET, HISTORY, Terms
 from streamnb.models.blend.trees import LEAVES, Trees
 from streamnb.models.blend.trend import ROWS_PER_COLUMN, Trend
 from streamnb.models.blend.verdict import Verdict
-from streamnb.models.evidence import Evidence, claim
+from streamnb.models.evidence import TERMS, Evidence, claim
 from streamnb.models.tokens import LETTERS
 
 
@@ -112,7 +112,23 @@ def _cite_subsets(explainer: Explainer, found: Evidence, step: int, names: Longs
 
 
 @inner
-def _cite_tokens(explainer: Explainer, found: Evidence, step: int, names: Longs) -> None:
+def _place_of_piece(found: Evidence, step: int, text: Bytes, name: int, start: int, end: int) -> int:
+    """Where the same text of the same column is listed already, or -1."""
+    for place in range(TERMS):
+        listed = found.start[step, place]
+        same = found.weight[step, place] > 0 and found.kind[step, place] == evidence.TOKEN
+        same &= (
+            found.columns[step * TERMS + place, 0] == name and found.end[step, place] - listed == end - start
+        )
+        for offset in range(end - start if same else 0):
+            same &= text[listed + offset] == text[start + offset]
+        if same:
+            return place
+    return -1
+
+
+@inner
+def _cite_tokens(explainer: Explainer, found: Evidence, step: int, names: Longs, text: Bytes) -> None:
     """A word is one term together with the runs of letters in it, which come just before it."""
     terms, tokens = explainer.terms, explainer.terms.tokens
     weight = 0.0
@@ -124,11 +140,14 @@ def _cite_tokens(explainer: Explainer, found: Evidence, step: int, names: Longs)
         )
         if kind == LETTERS:
             continue
-        entry = claim(found, step, weight, evidence.TOKEN)
+        name, start, end = names[tokens.column[index]], tokens.start[index], tokens.end[index]
+        place = _place_of_piece(found, step, text, name, start, end)
+        if place >= 0:
+            found.weight[step, place] = max(found.weight[step, place] + weight, 0.0)
+        entry = -1 if place >= 0 else claim(found, step, weight, evidence.TOKEN)
         if entry >= 0:
-            place = entry % evidence.TERMS
-            found.start[step, place], found.end[step, place] = tokens.start[index], tokens.end[index]
-        _name(found, entry, names[tokens.column[index]])
+            found.start[step, entry % TERMS], found.end[step, entry % TERMS] = start, end
+            _name(found, entry, name)
         weight = 0.0
 
 
@@ -182,5 +201,5 @@ def explain_row(explainer: Explainer, work: Work, row: int, best: int, second: i
     claim(found, step, similar, evidence.NEIGHBOURS)
     _cite_trends(explainer, found, step, names)
     _cite_subsets(explainer, found, step, names)
-    _cite_tokens(explainer, found, step, names)
+    _cite_tokens(explainer, found, step, names, work.batch.text)
     _cite_leaves(explainer, found, step, names)

@@ -33,6 +33,7 @@ from streamnb.models.window import place_of
 
 _STEP, _LARGEST_STEP, _PENALTY = 0.2, 3.0, 20.0
 _COLUMN_SHARE, _MOST_COLUMNS = 0.9, 40
+_FULL_PENALTY_ROWS = 8192
 _RESTING_TREES = 16
 _LEAST_SAMPLE, _MOST_SAMPLE = 2048, 8192
 _WIDE = WIDE_BYTES // 4
@@ -78,8 +79,8 @@ class Miner(State):
             retire_oldest(trees)
         count = min(max(round(len(columns) * _COLUMN_SHARE), 3), _MOST_COLUMNS)
         self.columns = random.permutation(columns)[:count]
-        # A rare class has little curvature, which the full penalty would swamp.
-        self.penalty = _PENALTY * board.pace**0.75
+        # Few rows, or a rare class, have little curvature, which the full penalty would swamp.
+        self.penalty = _PENALTY * min(board.pace**0.75, max(board.fresh / _FULL_PENALTY_ROWS, 0.04) ** 0.5)
         self.projection = draw_projection(random, board.rows.classes)
         self.size = min(max(_LEAST_SAMPLE, board.fresh // 4), _MOST_SAMPLE) // (2 if resting else 1)
         if (self.codes.shape[1], self.leaf_sums.shape[1]) != (len(self.columns), 2 * board.stride):

@@ -15,7 +15,7 @@ from streamnb.models.blend.budget import REVIEW_ROWS, Budget
 from streamnb.models.blend.evolution import Evolution
 from streamnb.models.blend.explain import Explainer, explain_row
 from streamnb.models.blend.mining import Miner
-from streamnb.models.blend.patterns import branch_patterns, count_leaves
+from streamnb.models.blend.patterns import branch_patterns, count_leaves, telling_codes
 from streamnb.models.blend.scales import Scales
 from streamnb.models.blend.selection import Selection
 from streamnb.models.blend.subsets import GRAINS
@@ -147,7 +147,7 @@ class Blend(WindowModel):
 
     def patterns(self) -> list[PatternReport]:
         branches = strongest_patterns(self.encoder, self.window, branch_patterns(self.trees))
-        return branches or super().patterns()
+        return telling_codes(self.encoder, self.board) + (branches or super().patterns())
 
     def stats(self) -> ModelStats:
         search = self.evolution.search

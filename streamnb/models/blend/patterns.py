@@ -1,12 +1,17 @@
-"""The trees' strongest branches, as patterns that a user can read."""
+"""The trees' strongest branches and the most telling codes, as patterns that a user can read."""
 
 import numpy as np
 
+from streamnb.core.batch import number_text
+from streamnb.models.base import PatternReport
+from streamnb.models.blend.board import Board
 from streamnb.models.blend.trees import SIDES, Trees
+from streamnb.models.encoder import Encoder
 from streamnb.models.reports import Pattern
 
 _TREES_READ = 12
 _LONGEST = 3
+_CODES_LISTED = 5
 
 
 def branch_patterns(trees: Trees) -> list[Pattern]:
@@ -19,6 +24,34 @@ def branch_patterns(trees: Trees) -> list[Pattern]:
         for node in range(2, 2 << _LONGEST)
         if (pattern := _path_to(trees, tree, node))
     ]
+
+
+def telling_codes(encoder: Encoder, board: Board) -> list[PatternReport]:
+    """The numeric codes whose rows lean furthest towards one class. No tree can single them out."""
+    places = board.window.places()
+    labels, found = board.window.label[places].astype(np.int64), []
+    class_rows = np.bincount(labels)
+    for column in np.flatnonzero(board.scales.is_code).tolist():
+        values, code, rows = np.unique(
+            board.window.values[places, column], return_inverse=True, return_counts=True
+        )
+        cells, hits = np.unique(code * len(class_rows) + labels, return_counts=True)
+        code, label = np.divmod(cells, len(class_rows))
+        expected = rows[code] * class_rows[label] / len(places)
+        # How unlikely so many hits are by chance, as a Poisson log-likelihood ratio.
+        surprise = (
+            (hits * np.log(hits / expected) - hits + expected) * (hits > expected) * ~np.isnan(values[code])
+        )
+        for cell in np.argsort(-surprise, kind="stable")[:_CODES_LISTED].tolist():
+            if surprise[cell] > np.log(len(cells)):
+                support = hits[cell] / class_rows[label[cell]]
+                others = (rows[code[cell]] - hits[cell]) / (len(places) - class_rows[label[cell]])
+                condition = f"{encoder.columns.name(column)} = {number_text(float(values[code[cell]]))}"
+                growth = float(support / others) if others else None
+                found.append(
+                    (surprise[cell], PatternReport([condition], int(label[cell]), float(support), growth))
+                )
+    return [report for _, report in sorted(found, key=lambda entry: -entry[0])[:_CODES_LISTED]]
 
 
 def count_leaves(trees: Trees) -> int:

@@ -42,7 +42,7 @@ FIRST_SUBSET = FIRST_KIND + KINDS
 
 # In rows, when the classes are even.
 _SLOW_MEMORY, _FAST_MEMORY, _SMOOTHING = 300, 6, 0.7
-_YOUNG_ROWS = 100
+_YOUNG_ROWS, _TRUST = 100, 0.3
 _RATE, _CALM_ROWS = 0.015, 2500
 
 
@@ -122,7 +122,7 @@ class Terms(State):
             return np.append(numbers[:FIRST_SUBSET], np.vstack([pairs, [slow, fast]])[former])
 
         # At first the terms are trusted as in naive Bayes. Later ones must earn their weight.
-        trust = 0.5 / max(len(former), 1) ** 0.5 if self.board.window.pushed < _YOUNG_ROWS else 0
+        trust = _TRUST / max(len(former), 1) ** 0.5 if self.board.window.pushed < _YOUNG_ROWS else 0
         mixer, calm = self.mixer, moved(self.calm_weight, trust, 0)
         typical = float(mixer.squares[FIRST_SUBSET::2].sum()) / max(len(self.subsets), 1)
         mixer.start(moved(mixer.weight, trust, 0), moved(mixer.squares, typical, typical))

@@ -65,6 +65,9 @@ def test_numeric_ids_are_recognised_as_codes(random):
     columns = {"shop": random.permutation(10**6)[shop], "amount": random.random(len(shop)).round(3)}
     run = Run(columns, random.random(len(shop)) < np.where(risky, 0.6, 0.02))
     assert run.model.report().columns == {"amount": "number", "shop": "code"}
+    strongest = run.model.report().patterns[0]
+    assert risky[columns["shop"] == int(strongest.conditions[0].removeprefix("shop = "))].all()
+    assert run.engine.classes[strongest.label] == "1"
     assert roc_auc_score(risky[10_000:], run.chance_of("1")[10_000:]) > 0.95
 
 
@@ -97,6 +100,15 @@ def test_words_teach_in_forms_that_were_never_seen(random):
     *_, answer = answers(engine, [*records, {"text": "help with my cancellation today please"}])
     assert answer.prediction == "cancel"
     assert answer.terms[0][0] == "text has cancellation"
+    (twice,) = answers(engine, [{"text": "refund refund"}])
+    assert [term for term, _ in twice.terms].count("text has refund") == 1
+
+
+def test_short_messages_full_of_digits_are_text(random):
+    words = random.choice(["timeout", "refused", "denied"], 300).tolist()
+    records = [{"line": f"request {random.random()} from host: {word}", "y": word} for word in words]
+    answered = answers(new_engine("blend"), records)
+    assert [answer.prediction for answer in answered[100:]] == words[100:]
 
 
 def test_patterns_are_told_in_the_users_terms(random):
