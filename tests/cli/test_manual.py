@@ -7,6 +7,8 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
+import pytest
+
 from streamnb.cli.run import RunSettings
 from streamnb.cli.sources import load_settings
 from tests.support import run_command
@@ -19,9 +21,10 @@ def examples(page, language):
 
 
 def run_examples(page, folder):
-    """The lines of stdout."""
+    """The lines of stdout. Examples that need `make` are left out."""
+    script = "".join(example for example in examples(page, "sh") if not example.startswith("make "))
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-    command = ["bash", "-euo", "pipefail", "-c", "".join(examples(page, "sh"))]
+    command = ["bash", "-euo", "pipefail", "-c", script]
     done = subprocess.run(
         command, cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
     )
@@ -52,3 +55,15 @@ def test_records_come_out_as_shown(tmp_path):
     assert [json.loads(line).keys() for line in lines] == [prediction.keys()] * 3
     options = "--model", "nb", "--rejects", "-", "--output", os.devnull
     assert json.loads(run_command("run", *options, stdin="a,b,y\n1,2,3\n1,2\n").stdout) == reject
+
+
+def test_the_readme_classifies_churn_spam_and_fraud(tmp_path):
+    lines = [json.loads(line) for line in run_examples("../README.md", tmp_path)]
+    (shown,), churn, spam, fraud = map(json.loads, examples("../README.md", "json")), *lines[4:6], lines[-1]
+    assert churn["probabilities"] == pytest.approx(shown["probabilities"], abs=1e-3)
+    assert (spam["prediction"], spam["evidence"][0]["term"]) == ("spam", "text has prize")
+    assert (fraud["id"], fraud["prediction"]) == ("p4", "fraud")
+
+
+def test_the_readme_has_the_kafka_example_that_is_run_against_a_broker():
+    assert examples("../README.md", "sh")[-1].endswith(examples("kafka.md", "sh")[0])
