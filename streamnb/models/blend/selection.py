@@ -42,13 +42,16 @@ class Selection(Saved):
             scores.flat[genes] = measure(board, genes[:, None].tolist(), targets - targets.mean(axis=0))
         self.relevance = scores.max(axis=1)
         scales.is_code = self._find_codes(places, scores[:, EXACT], scores[:, FINE])
-        self.codes = int(np.count_nonzero(scales.is_code | (usable & (scales.book.codes > _MANY_VALUES))))
+        codes = np.flatnonzero(scales.is_code | (usable & (scales.book.codes > _MANY_VALUES)))
+        self.codes = len(codes)
         self.orderless = scales.is_code & (scores[:, FINE] < 2 * _TELLING)
         scores[scales.is_code, FINE] = 0
         genes = genes[(genes % GRAINS == EXACT) | ~scales.is_code[genes // GRAINS]]
         if np.count_nonzero(usable) > MOST_ACTIVE:
             genes = np.argsort(-scores, axis=None, kind="stable")[: 4 * MOST_ACTIVE]
-            genes = np.sort(genes[scores.flat[genes] > _TELLING])
+            # Codes repeat too seldom to prove themselves on the latest rows.
+            codes = codes[np.argsort(-scores[codes, EXACT], kind="stable")[:MOST_ACTIVE]]
+            genes = np.union1d(genes[scores.flat[genes] > _TELLING], codes * GRAINS + EXACT)
         self.singles = genes[:, None].tolist()
 
     def _find_codes(self, places: Longs, exactly: Floats, by_range: Floats) -> Bools:

@@ -71,6 +71,13 @@ def test_numeric_ids_are_recognised_as_codes(random):
     assert roc_auc_score(risky[10_000:], run.chance_of("1")[10_000:]) > 0.95
 
 
+def test_codes_are_counted_among_many_columns_though_they_seldom_repeat(random):
+    shop = random.integers(8000, size=30_000)
+    risky = (random.random(8000) < 0.01)[shop]
+    columns = named(random.random((len(shop), 60))) | {"shop": np.char.add("s", shop.astype(str))}
+    assert roc_auc_score(risky[20_000:], Run(columns, risky).chance_of("1")[20_000:]) > 0.9
+
+
 def test_a_column_that_never_repeats_does_no_harm(random):
     numbers = random.random((4000, 3))
     labels = numbers[:, 0] + numbers[:, 1] > 1
