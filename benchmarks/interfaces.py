@@ -6,6 +6,7 @@ import urllib.request
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import polars as pl
 
@@ -14,7 +15,7 @@ from benchmarks.harness import Bench
 from benchmarks.library import frame_rate, row_rate
 from benchmarks.peers import RIVER_LEARNERS
 from benchmarks.streams import Stream, main_stream
-from benchmarks.timing import FILE, FOLDER, Timer, invocation, pipe, pipe_timing, timer
+from benchmarks.timing import FILE, FOLDER, Timer, invocation, pipe_timing, timer
 from tools.broker import HOST, free_port
 
 # Each model's peer in river, and how many times as fast it should be, row by row.
@@ -23,7 +24,7 @@ _RATES = dict.fromkeys(_MODELS, ",.0f")
 _INLINE, _LATE = "CSV with ids", "CSV with labels 40 rows late, per record"
 _BY_ROW = "Python, `predict_proba_one` and `learn_one`"
 # Long enough to hold a save and some scrapes.
-_OVERHEAD_SECONDS, _ROUNDS = 2.5, 2
+_OVERHEAD_SECONDS, _ROUNDS = 2.5, 5
 
 
 def run(bench: Bench) -> None:
@@ -90,24 +91,28 @@ def _overheads(bench: Bench, stream: Stream) -> None:
     for model in _MODELS:
         port = free_port()
         variants = {
-            "`--state`, from a file": (timer(bench, *invocation(model, FILE, "--state", FOLDER)), 10),
-            "`--state`, journalling a pipe": (timer(bench, *invocation(model, "--state", FOLDER)), 10),
-            "A scrape each second": (timer(bench, *invocation(model, "--listen", f"{HOST}:{port}")), 3),
+            "`--state`, from a file": (invocation(model, FILE, "--state", FOLDER), 10),
+            "`--state`, journalling a pipe": (invocation(model, "--state", FOLDER), 10),
+            "A scrape each second": (invocation(model, "--listen", f"{HOST}:{port}"), 3),
         }
         times = _repeats(bench, model, stream, _OVERHEAD_SECONDS)
-        timers = [pipe(bench, model), *(each for each, _ in variants.values())]
+        commands = [invocation(model), *(command for command, _ in variants.values())]
         with _scraping(port) as pages:
-            rounds = [[each.once(stream, times).rate for each in timers] for _ in range(_ROUNDS)]
+            # A new timer measures start-up afresh. One estimate for all runs would bias them all alike.
+            rounds = [
+                [Timer(bench, command, Stream.write).once(stream, times).rate for command in commands]
+                for _ in range(_ROUNDS)
+            ]
         if not pages and not bench.quick:
             raise RuntimeError("no scrape was answered")
         plain, *others = zip(*rounds, strict=True)
         for (name, (_, goal)), rates in zip(variants.items(), others, strict=True):
-            costs.setdefault(name, []).append(cost := 100 * (1 - max(rates) / max(plain)))
+            costs.setdefault(name, []).append(cost := 100 * (1 - median(rates) / median(plain)))
             bench.target(f"{model}: throughput lost to {name[0].lower()}{name[1:]}, %", cost, "under", goal)
         costs.setdefault("Noise: the plain runs apart", []).append(100 * (1 - min(plain) / max(plain)))
     bench.table(
         "Throughput lost, %",
-        f"Per CPU-second, against the plain pipe on the same rows; the best of {_ROUNDS} runs, in turn.",
+        f"Per CPU-second, against the plain pipe on the same rows; the median of {_ROUNDS} runs, in turn.",
         {"To": ""} | dict.fromkeys(_MODELS, ".1f"),
         [(name, *figures) for name, figures in costs.items()],
     )
