@@ -104,7 +104,7 @@ class Blend(WindowModel):
     def score_and_learn(self, work: Work) -> None:
         priors.vote(self.priors)
         if self.parameters["neighbours"]:
-            neighbours.vote(self.neighbours)
+            neighbours.vote(self.neighbours, work)
         if self.parameters["network"]:
             network.vote(self.network, 0)
         if self.parameters["trend"]:
@@ -174,7 +174,7 @@ class Blend(WindowModel):
 
     def _select(self) -> None:
         board, selection, pushed = self.board, self.selection, self.window.pushed
-        self.next_selection = pushed + min(max(board.fresh, 16), _LONGEST_GAP)
+        self.next_selection = pushed + min(max(board.fresh, 16, min(pushed // 16, 1024)), _LONGEST_GAP)
         has_tokens = self._holds_tokens()
         selection.review(~has_tokens & (self.encoder.columns.key != 0), self.verdict.projection)
         if has_tokens.any():

@@ -20,13 +20,16 @@ from streamnb.core.lanes import (
     where_less,
 )
 from streamnb.core.state import Bytes, Floats, Ints, Shorts, Shorts2, Singles, State
+from streamnb.models.base import Work
 from streamnb.models.blend.board import ENCLOSED, FAR_SOFT, NEAR_SOFT, Board
 from streamnb.models.blend.scales import is_quantity, position
+from streamnb.models.blend.served import AS_IT_IS, Served, recall
 from streamnb.models.window import place_of
 
 # Rows lie side by side in blocks. Each lane keeps its own nearest row, so the search has no branches.
 _BLOCK = WIDE_BYTES // 2
-_NEAR_BLOCKS = 8
+_NEAR_BLOCKS, _COSTLY_COLUMNS = 8, 4
+_FAR_VOTES = ENCLOSED + 1 - FAR_SOFT
 _MOST_CELLS = 1 << 18
 # Scales are chosen so that no distance reaches this.
 _UNREACHED = 30_000
@@ -38,6 +41,7 @@ _SMOOTHING, _SHARP_WEIGHT = 0.5, 10
 
 class Neighbours(State):
     board: Board
+    served: Served
     # Per dimension.
     columns: Ints
     scale: Floats
@@ -61,7 +65,7 @@ class Neighbours(State):
     scratch = ("query", "distance", "block", "low", "high")
 
     def __init__(self, board: Board) -> None:
-        self.board = board
+        self.board, self.served = board, Served()
         self.distance, self.block = np.zeros(_BLOCK, np.int16), np.zeros(_BLOCK, np.int16)
 
     def rebuild(self, columns: Ints, weights: Floats, near_only: bool) -> None:
@@ -84,6 +88,8 @@ class Neighbours(State):
             np.zeros(blocks * _BLOCK, np.float32),
         )
         self.query = np.zeros(len(columns), np.int16)
+        if len(self.low) != board.stride:
+            self.served.clear(_FAR_VOTES * board.stride)
         self.low, self.high = np.zeros(board.stride, np.int32), np.zeros(board.stride, np.int32)
         self.stored = 0
         _store_window(self)
@@ -191,25 +197,34 @@ def _enclose(near: Neighbours, row: int) -> None:
 
 
 @kernel
-def vote(near: Neighbours) -> None:
+def vote(near: Neighbours, work: Work) -> None:
     board, rows, stride = near.board, near.board.rows, near.board.stride
+    # With a late label, a row that has been through a costly far search is spared a second.
+    reuses = len(near.columns) >= _COSTLY_COLUMNS
     for row in range(rows.count if len(near.columns) else 0):
+        votes = board.votes[row]
+        far_votes = votes[FAR_SOFT * stride : (FAR_SOFT + _FAR_VOTES) * stride]
+        slot = recall(near.served, work, rows, row, far_votes) if reuses and not rows.serve[row] else AS_IT_IS
         _locate(near, rows.values[row], rows.codes[row])
         store(near.distance, 0, load_wide(near.distance, 0) * 0 + _UNREACHED)
         filled = min((near.stored + _BLOCK - 1) // _BLOCK, len(near.points))
-        searched, goes_far = 0, len(near.points) > _NEAR_BLOCKS
+        searched, goes_far = 0, len(near.points) > _NEAR_BLOCKS and slot < 0
         for far in range(1 + goes_far):
             end = filled if far else min(_NEAR_BLOCKS, filled)
             _search(near, searched, end)
             _tally(near, row, (FAR_SOFT if far else NEAR_SOFT) * stride)
             searched = end
-        votes = board.votes[row]
         if goes_far:
             _enclose(near, row)
+        elif slot >= 0:
+            for at in range(0, len(far_votes), LANES):
+                store(far_votes, at, load(near.served.inputs[slot], at))
         else:
             for lane in range(0, stride, LANES):
                 store(votes, ENCLOSED * stride + lane, splat(0))
             for lane in range(0, 2 * stride, LANES):
-                store(votes, FAR_SOFT * stride + lane, load(votes, NEAR_SOFT * stride + lane))
+                store(far_votes, lane, load(votes, NEAR_SOFT * stride + lane))
+        if reuses and rows.serve[row]:
+            recall(near.served, work, rows, row, far_votes)
         if board.kept_for[row]:
             _store(near, rows.label[row], board.kept_for[row])
