@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -11,3 +12,14 @@ def shared_data():
     if not folder:
         pytest.skip("BENCHMARK_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture(autouse=True)
+def restore_logging(monkeypatch):
+    """Loading settings sets logging up for the whole process."""
+    root = logging.getLogger()
+    monkeypatch.setattr(root, "handlers", root.handlers)
+    yield
+    root.setLevel(logging.WARNING)
+    logging.getLogger("streamnb").setLevel(logging.NOTSET)
+    logging.captureWarnings(False)
