@@ -1,5 +1,4 @@
 import csv
-import json
 import math
 import random
 from collections import Counter
@@ -10,19 +9,9 @@ from streamnb.core import limits
 from streamnb.models.multinomial import SMOOTHING
 from streamnb.storage.codec import encode_snapshot
 from tests.engine.streams import answers, new_engine, resumed, warnings_of
-from tests.models.test_weka import check_probabilities, nominal_data, oracle, read_arff
-from tests.models.twins import unlabelled
 from tests.support import json_lines, run_command
 
 WORDS = [first + second for first in "bcdfgh" for second in "aeiou"]
-
-
-@nominal_data
-def test_wekas_probabilities_through_the_pipe(shared_data, name):
-    records = read_arff(shared_data, name)
-    done = run_command("run", "--model", "nb", stdin=json_lines(records + unlabelled(records[:60])))
-    served = [json.loads(line)["probabilities"] for line in done.stdout.splitlines()[len(records) :]]
-    check_probabilities(served, oracle(shared_data, f"{name}.NaiveBayes"))
 
 
 def tokens(record, column):

@@ -56,11 +56,12 @@ def test_rs_drops_the_column_that_no_strong_rule_of_wekas_apriori_uses(shared_da
 
 
 @nominal_data
-def test_aode_through_the_pipe(shared_data, name):
+@pytest.mark.parametrize(("model", "wekas_name"), [("nb", "NaiveBayes"), ("aode", "AODE")])
+def test_probabilities_through_the_pipe(shared_data, name, model, wekas_name):
     records = read_arff(shared_data, name)
-    done = run_command("run", "--model", "aode", stdin=json_lines(records + unlabelled(records[:60])))
+    done = run_command("run", "--model", model, stdin=json_lines(records + unlabelled(records[:60])))
     served = [json.loads(line)["probabilities"] for line in done.stdout.splitlines()[len(records) :]]
-    check_probabilities(served, oracle(shared_data, f"{name}.AODE"))
+    check_probabilities(served, oracle(shared_data, f"{name}.{wekas_name}"))
 
 
 @nominal_data
