@@ -15,7 +15,7 @@ from sklearn import metrics
 from benchmarks.harness import Bench
 from benchmarks.process import STREAMNB, measure
 from benchmarks.streams import Stream
-from streamnb.engine.labels import class_name
+from streamnb.engine.roles.label_book import class_name
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")

@@ -9,10 +9,10 @@ from streamnb.classifier.one_row import OneRow, read_as_json
 from streamnb.core.batch import Batch
 from streamnb.core.state import Floats2, Ints
 from streamnb.engine.engine import Engine
-from streamnb.engine.labels import NO_LABEL, note_all_read
 from streamnb.engine.learner import Served
+from streamnb.engine.roles.label_book import NO_LABEL, note_all_read
+from streamnb.engine.scores.running import decide_steps
 from streamnb.engine.steps import Steps
-from streamnb.engine.tally import decide_steps
 
 # Rows that `learn_row` takes before it brings the engine's counters up to date.
 _UNCOUNTED_ROWS = 256

@@ -16,7 +16,7 @@ from streamnb.core.saved import Snapshot
 from streamnb.core.state import Floats2
 from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
 from streamnb.engine.engine import Engine
-from streamnb.engine.labels import NO_LABEL
+from streamnb.engine.roles.label_book import NO_LABEL
 from streamnb.models.base import Parameter
 from streamnb.storage.codec import decode_snapshot, encode_snapshot
 

@@ -12,8 +12,8 @@ from streamnb.classifier.direct import Direct
 from streamnb.core.batch import Batch
 from streamnb.core.errors import UsageError
 from streamnb.core.kernel import kernel
+from streamnb.core.key_index import KeyIndex, add, find
 from streamnb.core.state import Floats2, Ints, Longs
-from streamnb.engine.index import KeyIndex, add, find
 from streamnb.formats.frames import frame_batches
 
 

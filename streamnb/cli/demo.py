@@ -7,8 +7,8 @@ import sys
 import threading
 from collections.abc import Iterator
 
+from streamnb.cli.demo_stream import ROWS_PER_RULE, RULES, parcel_lines, write_paced
 from streamnb.cli.listen import Listen, listen_option
-from streamnb.cli.parcels import ROWS_PER_RULE, RULES, parcel_lines, write_paced
 from streamnb.cli.settings import Count, Flag, Name, Seed, Settings, option
 from streamnb.connectors.kafka.address import is_kafka
 from streamnb.connectors.kafka.security import KafkaSecurity

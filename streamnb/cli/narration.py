@@ -2,8 +2,8 @@
 
 import asyncio
 
+from streamnb.cli.demo_stream import NOISE, ROWS_PER_RULE, rule_at
 from streamnb.cli.logs import table_log
-from streamnb.cli.parcels import NOISE, ROWS_PER_RULE, rule_at
 from streamnb.cli.summary import accuracy_since
 from streamnb.cli.terminal import bar, percent
 from streamnb.daemon.job import Job

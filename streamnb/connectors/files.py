@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from streamnb.connectors.delivery import Delivery, Position
-from streamnb.connectors.ledger import Plan, Reading, plan_readings
+from streamnb.connectors.read_files import Plan, Reading, plan_readings
 from streamnb.connectors.worker import Worker
 from streamnb.core.batch import Batch
 from streamnb.core.errors import StreamnbError
@@ -39,12 +39,14 @@ class FileSource:
 
     async def open(self, saved: Position) -> bool:
         if self._remember:
-            ledger = [Reading(**entry) for entry in saved.get("files", ())]
+            known_files = [Reading(**entry) for entry in saved.get("files", ())]
             if not Path(self._scored_into).is_file():
                 # Those predictions were not kept, so asking for them again is no repetition.
-                ledger = [entry for entry in ledger if not (entry.finished and entry.scored_into)]
+                known_files = [entry for entry in known_files if not (entry.finished and entry.scored_into)]
             try:
-                self._plan = await self._worker.run(plan_readings, self._paths, ledger, self._scored_into)
+                self._plan = await self._worker.run(
+                    plan_readings, self._paths, known_files, self._scored_into
+                )
             except OSError as error:
                 raise StreamnbError(f"cannot read {error.filename}: {error.strerror}") from error
         return self._plan.carries_on

@@ -15,7 +15,7 @@ from streamnb.connectors.delivery import Delivery, Position
 from streamnb.connectors.worker import set_within
 from streamnb.core.errors import UsageError
 from streamnb.core.state import Floats
-from streamnb.engine.times import event_times, parse_time
+from streamnb.features.timestamps import event_times, parse_time
 
 # No archive has so many records, and every Unix time since 2001 is as large.
 _SMALLEST_TIME = 1_000_000_000

@@ -15,8 +15,8 @@ from streamnb.core.errors import UsageError
 from streamnb.daemon.job import Job
 from streamnb.daemon.pacing import Paced, Ranged, parse_point
 from streamnb.daemon.progress import INPUT, LABELS, OUTPUT, REJECTS
-from streamnb.engine.columns import USUAL_LABELS
 from streamnb.engine.config import EngineConfig
+from streamnb.engine.roles.column_roles import USUAL_LABELS
 from streamnb.formats.parsed import Hints
 from streamnb.formats.predictions import CsvWriter, JsonWriter, Writer
 from streamnb.telemetry.monitor import Monitor

@@ -1,8 +1,8 @@
 """Warnings about what the counters show. Each is given once a run."""
 
 from streamnb.engine.config import EngineConfig
-from streamnb.engine.labels import NO_LABEL
 from streamnb.engine.learner import Learner
+from streamnb.engine.roles.label_book import NO_LABEL
 
 # The counters are looked at each time so many more records have passed.
 _EVERY = 50

@@ -11,19 +11,19 @@ from streamnb.core.cells import type_cells
 from streamnb.core.errors import StreamnbError, UsageError
 from streamnb.core.saved import Saved, Snapshot, load, save
 from streamnb.engine.advice import Advice
-from streamnb.engine.columns import Columns
 from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
 from streamnb.engine.describe import description
-from streamnb.engine.joiner import Joiner
-from streamnb.engine.labels import NO_LABEL, LabelError
+from streamnb.engine.late_labels.deadlines import thin_sample
+from streamnb.engine.late_labels.joiner import Joiner
 from streamnb.engine.learner import Learner, Served
-from streamnb.engine.quality import ScoreSheet
 from streamnb.engine.results import BAD_LABEL, Predictions, Refusal, Step
-from streamnb.engine.resume import resume_warnings, resumed_config, saved_settings
-from streamnb.engine.rows import LABEL_CANDIDATE, SEVERAL_LABELS, Rows, read_rows
+from streamnb.engine.roles.column_roles import ColumnRoles
+from streamnb.engine.roles.label_book import NO_LABEL, LabelError
+from streamnb.engine.roles.row_roles import LABEL_CANDIDATE, SEVERAL_LABELS, RowRoles, read_rows
+from streamnb.engine.saved_settings import resume_warnings, resumed_config, saved_settings
+from streamnb.engine.scores.quality import ScoreSheet
 from streamnb.engine.stats import Counts, EngineStats
 from streamnb.engine.steps import Steps, plan_inline
-from streamnb.engine.waits import thin_sample
 from streamnb.engine.warm_up import sample_batch
 
 _SETTINGS = "settings"
@@ -43,8 +43,8 @@ class Engine(Saved):
         self._resumed: dict[str, Any] = {}
         self._warnings: list[str] = []
         self.learner = Learner(config)
-        self.columns = Columns(config, asked, self.learner.model.supervised)
-        self._rows = Rows(self.columns, self.learner.book, self.learner.model.supervised)
+        self.columns = ColumnRoles(config, asked, self.learner.model.supervised)
+        self._rows = RowRoles(self.columns, self.learner.book, self.learner.model.supervised)
         self.joiner = Joiner(config, self._rows, self.learner.ledger)
         self._advice = Advice(config, self.learner)
         self._inline = Steps(Batch(0, 0), 0, config.explain)

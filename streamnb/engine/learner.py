@@ -9,12 +9,12 @@ from streamnb.core.hashing import column_key
 from streamnb.core.saved import Saved
 from streamnb.core.state import Floats2, Ints, Ints2
 from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
-from streamnb.engine.explain import explain
-from streamnb.engine.labels import NO_LABEL, LabelBook
-from streamnb.engine.ledger import Ledger
+from streamnb.engine.counters import Ledger
+from streamnb.engine.evidence_text import explain
 from streamnb.engine.results import Explanations
+from streamnb.engine.roles.label_book import NO_LABEL, LabelBook
+from streamnb.engine.scores.running import Tally, tally_steps
 from streamnb.engine.steps import Steps, assign_classes
-from streamnb.engine.tally import Tally, tally_steps
 from streamnb.models.base import ModelOptions
 from streamnb.models.registry import create_model
 

@@ -6,9 +6,9 @@ from streamnb.core.batch import Batch
 from streamnb.core.cells import is_number
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Ints, State
-from streamnb.engine.labels import NO_LABEL, LabelBook
-from streamnb.engine.ledger import LABELLED, Ledger, remember
-from streamnb.engine.rows import Rows
+from streamnb.engine.counters import LABELLED, Ledger, remember
+from streamnb.engine.roles.label_book import NO_LABEL, LabelBook
+from streamnb.engine.roles.row_roles import RowRoles
 from streamnb.models.base import Work
 
 
@@ -31,7 +31,7 @@ class Steps(State):
 
 
 @kernel
-def plan_inline(steps: Steps, rows: Rows, ledger: Ledger, start: int, stop: int, serve: bool) -> None:
+def plan_inline(steps: Steps, rows: RowRoles, ledger: Ledger, start: int, stop: int, serve: bool) -> None:
     """One step per row, on the input's own batch: for rows of which none waits."""
     for row in range(start, stop):
         steps.slot[row], steps.row[row] = rows.label[row], row

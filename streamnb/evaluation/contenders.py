@@ -10,7 +10,7 @@ from streamnb.engine.config import EngineConfig
 from streamnb.engine.engine import Engine
 from streamnb.models.base import ModelOptions, Parameter
 from streamnb.models.registry import create_model
-from streamnb.models.windowed import WindowModel
+from streamnb.models.window_model import WindowModel
 
 # Settings that can be swept as if they were a parameter of every model.
 SWEPT_SETTINGS = ("window", "binning", "seed", "threshold")

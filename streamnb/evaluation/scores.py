@@ -6,7 +6,7 @@ import numpy as np
 
 from streamnb.core.errors import UsageError
 from streamnb.core.state import Floats, Longs, Longs2
-from streamnb.engine.quality import average_precision_and_auc
+from streamnb.engine.scores.quality import average_precision_and_auc
 from streamnb.evaluation.ranking import CERTAIN
 from streamnb.evaluation.sheet import NAT, Sheet, Timeline
 

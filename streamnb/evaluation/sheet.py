@@ -7,8 +7,8 @@ import numpy as np
 from streamnb.core import limits
 from streamnb.core.errors import StreamnbError
 from streamnb.core.state import Bools, Floats2, Ints
-from streamnb.engine.labels import class_key
 from streamnb.engine.results import Predictions
+from streamnb.engine.roles.label_book import class_key
 from streamnb.evaluation.ranking import CERTAIN, LevelCounts
 
 _CALIBRATION_BINS = 10

@@ -11,7 +11,7 @@ from streamnb.core.errors import StreamnbError
 from streamnb.core.hashing import column_key
 from streamnb.core.state import Bytes
 from streamnb.formats.arff_kernel import BAD_SPARSE, OPEN_QUOTE, RAGGED, Attributes, scan_arff
-from streamnb.formats.columns import name_columns
+from streamnb.formats.column_names import name_columns
 from streamnb.formats.parsed import Hints
 from streamnb.formats.scan import BAD_BYTES, BAD_ENCODING, PAUSED, Fault, Scan, Scanner
 

@@ -10,7 +10,7 @@ from streamnb.core.batch import Batch
 from streamnb.core.hashing import column_key
 from streamnb.core.limits import QUOTED_LINES
 from streamnb.core.saved import load, save
-from streamnb.formats.columns import name_columns
+from streamnb.formats.column_names import name_columns
 from streamnb.formats.csv_kernel import (
     LIKE_HEADER,
     OPEN_QUOTE,

@@ -10,7 +10,7 @@ from streamnb.core.batch import ELEMENT, NUMBER, TEXT, Batch
 from streamnb.core.hashing import column_key
 from streamnb.core.limits import CELLS
 from streamnb.core.state import Ints
-from streamnb.formats.columns import name_columns
+from streamnb.formats.column_names import name_columns
 from streamnb.formats.frame_columns import Column, flatten, from_pandas
 from streamnb.formats.parsed import BATCH_ROWS, Hints
 

@@ -5,18 +5,18 @@ import math
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.lanes import LANES, load, store
+from streamnb.core.simd import LANES, load, store
 from streamnb.core.state import Bytes, Floats, State
 from streamnb.models.base import ModelOptions, Work
-from streamnb.models.bayes import explain_score, is_known, two_likeliest, wants_evidence
-from streamnb.models.binning import Binning
-from streamnb.models.counts import Counts, slide
-from streamnb.models.encoder import Encoder
-from streamnb.models.multinomial import KeyCounts, cite_keys, find_keys, learn_keys, ratio, take_column
-from streamnb.models.rows import Rows
-from streamnb.models.tokens import extract
-from streamnb.models.window import Window
-from streamnb.models.windowed import WindowModel
+from streamnb.models.encoding.binning import Binning
+from streamnb.models.encoding.encoded_rows import EncodedRows
+from streamnb.models.encoding.encoder import Encoder
+from streamnb.models.encoding.tokens import extract
+from streamnb.models.shared.bayes import explain_score, is_known, two_likeliest, wants_evidence
+from streamnb.models.shared.counts import Counts, slide
+from streamnb.models.shared.multinomial import KeyCounts, cite_keys, find_keys, learn_keys, ratio, take_column
+from streamnb.models.shared.window import Window
+from streamnb.models.window_model import WindowModel
 
 # So many factors can be multiplied before a logarithm must be taken. None is beyond 1e12.
 _FACTORS = 24
@@ -27,7 +27,7 @@ _SAMPLE_ROWS_PER_BIN = 64
 
 class _Parts(State):
     encoder: Encoder
-    rows: Rows
+    rows: EncodedRows
     window: Window
     counts: Counts
     key_counts: KeyCounts

@@ -15,7 +15,7 @@ from river import checks, datasets, evaluate, metrics, preprocessing
 from streamnb import Classifier
 from streamnb.classifier import estimator
 from streamnb.core import limits
-from streamnb.engine.labels import LONG_ABSENT
+from streamnb.engine.roles.label_book import LONG_ABSENT
 from streamnb.models.registry import MODEL_NAMES
 from tests.engine.streams import answers, mixed_records, new_engine
 from tests.support import json_lines, run_command

@@ -4,8 +4,8 @@ import pytest
 from streamnb.core import limits
 from streamnb.core.errors import UsageError
 from streamnb.engine.config import EngineConfig
-from streamnb.engine.labels import LONG_ABSENT
 from streamnb.engine.results import BAD_LABEL, CLASS_LIMIT
+from streamnb.engine.roles.label_book import LONG_ABSENT
 from streamnb.formats.frames import frame_batches
 from tests.engine.streams import (
     answers,

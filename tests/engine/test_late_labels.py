@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from streamnb.core import limits
 from streamnb.core.errors import UsageError
-from streamnb.engine import ledger
+from streamnb.engine import counters as ledger
 from streamnb.engine.config import EngineConfig
-from streamnb.engine.times import parse_time
+from streamnb.features.timestamps import parse_time
 from streamnb.storage.codec import encode_snapshot
 from tests.engine.streams import (
     answers,

@@ -14,16 +14,16 @@ from streamnb.connectors.kafka import fetcher
 from streamnb.connectors.kafka import topic as topics
 from streamnb.connectors.kafka.cluster import Cluster
 from streamnb.connectors.kafka.fetcher import GapError
-from streamnb.connectors.kafka.producer import Destination, Parcel, Producer, ProducerFailed
+from streamnb.connectors.kafka.offset_range import committed_batches
+from streamnb.connectors.kafka.producer import Destination, MessageSet, Producer, ProducerFailed
 from streamnb.connectors.kafka.reader import TURN_SECONDS, TopicReader
 from streamnb.connectors.kafka.security import KafkaSecurity
 from streamnb.connectors.kafka.state_log import (
     ensure_state_topic,
-    entry_parcel,
+    entry_messages,
     read_state_log,
-    snapshot_parcel,
+    snapshot_messages,
 )
-from streamnb.connectors.kafka.stretch import committed_batches
 from streamnb.core.errors import StreamnbError, UsageError
 from streamnb.telemetry.monitor import Monitor
 
@@ -41,7 +41,7 @@ def with_topic(place, action):
     return asyncio.run(run())
 
 
-def stretches(place, start=0, most=None, **options):
+def offset_ranges(place, start=0, most=None, **options):
     async def read(topic):
         partitions = range(topic.partitions)
         ends = await topic.offsets(partitions, topics.LATEST)
@@ -59,7 +59,7 @@ def stretches(place, start=0, most=None, **options):
 
 
 def values(place, **options):
-    return [value for stretch in stretches(place, **options) for value in stretch.values]
+    return [value for offset_range in offset_ranges(place, **options) for value in offset_range.values]
 
 
 def numbered(count):
@@ -74,7 +74,9 @@ def test_reader_sees_what_a_read_committed_consumer_sees(events):
     assert [value for _, value in expected] == [b"a"] * 3 + [None] * 3 + [b"c"] * 3
     for start in (0, 1, 5, 9):
         found = [
-            pair for s in stretches(events, start, most=2) for pair in zip(s.offsets, s.values, strict=True)
+            pair
+            for s in offset_ranges(events, start, most=2)
+            for pair in zip(s.offsets, s.values, strict=True)
         ]
         assert found == [pair for pair in expected if pair[0] >= start]
 
@@ -89,7 +91,7 @@ def test_reader_takes_every_codec(events):
 
 def test_a_well_compressed_backlog_is_unpacked_in_bounded_pieces(events):
     events.create().publish([b"x" * 100_000] * 200, compression_type="zstd")
-    sizes = [sum(map(len, stretch.values)) for stretch in stretches(events)]
+    sizes = [sum(map(len, offset_range.values)) for offset_range in offset_ranges(events)]
     assert sum(sizes) == 20_000_000
     assert max(sizes) < 6 << 20
 
@@ -128,11 +130,11 @@ def test_a_new_producer_fences_the_old_one(events):
         destination = await Destination.of(topic)
         old, new = Producer(topic.cluster, topic.name), Producer(topic.cluster, topic.name)
         await old.start()
-        await old.commit([Parcel(destination, 0, [None], [b"before"])], "group", {})
+        await old.commit([MessageSet(destination, 0, [None], [b"before"])], "group", {})
         await new.start()
         with pytest.raises(ProducerFailed, match="another worker"):
-            await old.commit([Parcel(destination, 0, [None], [b"fenced"])], "group", {})
-        await new.commit([Parcel(destination, 0, [None], [b"after"])], "group", {})
+            await old.commit([MessageSet(destination, 0, [None], [b"fenced"])], "group", {})
+        await new.commit([MessageSet(destination, 0, [None], [b"after"])], "group", {})
         await asyncio.gather(old.stop(), new.stop())
 
     with_topic(events.create(), duel)
@@ -143,11 +145,14 @@ def test_a_new_producer_fences_the_old_one(events):
 def test_one_failed_send_keeps_the_whole_transaction_back(events):
     async def overfill(topic):
         destination = Destination(topic.name, 2, room=1 << 20)
-        parcels = [Parcel(destination, 0, [None], [b"fits"]), Parcel(destination, 1, [None], [b"x" * 5000])]
+        message_sets = [
+            MessageSet(destination, 0, [None], [b"fits"]),
+            MessageSet(destination, 1, [None], [b"x" * 5000]),
+        ]
         producer = Producer(topic.cluster, topic.name)
         await producer.start()
         with pytest.raises(ProducerFailed, match="TooLarge"):
-            await producer.commit(parcels, "group", {})
+            await producer.commit(message_sets, "group", {})
         await producer.start()
         await producer.stop()
 
@@ -161,7 +166,7 @@ def test_batches_respect_the_topics_message_limit(events):
         sent = [*numbered(2000), b"x" * (destination.room - 3), b"last"]
         producer = Producer(topic.cluster)
         await producer.start()
-        await producer.send([Parcel(destination, 0, [b"key"] * len(sent), sent)])
+        await producer.send([MessageSet(destination, 0, [b"key"] * len(sent), sent)])
         await producer.stop()
         return sent
 
@@ -175,9 +180,11 @@ def test_state_log_gives_the_last_snapshot_and_what_followed(events):
         await ensure_state_topic(topic, 2)
         state, producer = await Destination.of(topic), Producer(topic.cluster, topic.name)
         await producer.start()
-        await producer.commit([snapshot_parcel(state, 1, b"old"), entry_parcel(state, 1, [1])], "group", {})
-        written = await producer.commit([snapshot_parcel(state, 1, large)], "group", {})
-        await producer.commit([entry_parcel(state, 1, [2])], "group", {})
+        await producer.commit(
+            [snapshot_messages(state, 1, b"old"), entry_messages(state, 1, [1])], "group", {}
+        )
+        written = await producer.commit([snapshot_messages(state, 1, large)], "group", {})
+        await producer.commit([entry_messages(state, 1, [2])], "group", {})
         await producer.start()
         await producer.stop()
         first = written[topic.name, 1]

@@ -10,7 +10,7 @@ import urllib.parse
 import pytest
 import yaml
 
-from streamnb.cli.parcels import ROWS_PER_RULE, parcel_lines
+from streamnb.cli.demo_stream import ROWS_PER_RULE, parcel_lines
 from tests.deploy.support import (
     DEPLOY,
     compose_services,

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from streamnb.core import limits
-from streamnb.engine import labels
+from streamnb.engine.roles import label_book
 from streamnb.models.registry import MODEL_NAMES
 from tests.engine.streams import answers, answers_of, mixed_records, new_engine, steps
 from tests.models.twins import fitted
@@ -139,7 +139,7 @@ def test_classes_past_the_limit_are_refused_until_one_has_long_been_absent(model
     (step,) = steps(engine, [{"x": row % 7, "y": f"c{row}"} for row in range(limits.CLASSES + 50)])
     assert len(step.refused) == 50
     assert "label column" in step.refused[0].message
-    monkeypatch.setattr(labels, "LONG_ABSENT", 100)
+    monkeypatch.setattr(label_book, "LONG_ABSENT", 100)
     served = answers(engine, [{"x": "u", "y": "new"}] * 100)[-1]
     assert served.prediction == "new"
     assert len(served.probabilities) == limits.CLASSES

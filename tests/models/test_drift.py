@@ -4,7 +4,7 @@ from river.drift import ADWIN
 
 from streamnb.core.kernel import kernel
 from streamnb.core.state import Bools
-from streamnb.models.drift import Drift, observe
+from streamnb.models.shared.drift import Drift, observe
 
 
 @kernel

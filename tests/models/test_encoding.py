@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamnb.core import limits
-from streamnb.models.binning import Binning
-from streamnb.models.columns import PROMPT_ADMISSIONS
+from streamnb.models.encoding.binning import Binning
+from streamnb.models.encoding.column_slots import PROMPT_ADMISSIONS
 from tests.engine.streams import answers, new_engine, warnings_of
 
 

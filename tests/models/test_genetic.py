@@ -1,6 +1,6 @@
 import numpy as np
 
-from streamnb.models.genetic import GeneticSearch
+from streamnb.models.shared.genetic import GeneticSearch
 
 
 def evolve(search, target, generations):

@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 
 from streamnb.core.kernel import kernel
-from streamnb.core.lanes import LANES
-from streamnb.models import key_table
-from streamnb.models.key_table import KeyTable, find_key, use_key
+from streamnb.core.simd import LANES
+from streamnb.models.shared import key_table
+from streamnb.models.shared.key_table import KeyTable, find_key, use_key
 
 
 @kernel

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from streamnb.core import limits
-from streamnb.models.multinomial import SMOOTHING
+from streamnb.models.shared.multinomial import SMOOTHING
 from streamnb.storage.codec import encode_snapshot
 from tests.engine.streams import answers, new_engine, resumed, warnings_of
 from tests.support import json_lines, run_command
@@ -135,7 +135,7 @@ def test_a_column_that_never_repeats_changes_no_prediction_and_is_named():
 
 
 def test_fresh_tokens_in_every_row_cost_bounded_memory_and_no_accuracy(monkeypatch):
-    monkeypatch.setattr("streamnb.models.key_table._MOST_BYTES", 1 << 17)
+    monkeypatch.setattr("streamnb.models.shared.key_table._MOST_BYTES", 1 << 17)
     rng, engine, sizes = random.Random(0), new_engine(window=200), []
     for seed in range(3):
         records = messages(3000, WORDS[:9], WORDS[6:15], seed)

@@ -6,10 +6,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from streamnb.models import families as families_module
-from streamnb.models import miner as miner_module
-from streamnb.models.families import NONE
-from streamnb.models.miner import ALL_ROWS, LONGEST, OWN
+from streamnb.models.shared import families as families_module
+from streamnb.models.shared import miner as miner_module
+from streamnb.models.shared.families import NONE
+from streamnb.models.shared.miner import ALL_ROWS, LONGEST, OWN
 from tests.engine.streams import answers, mixed_records, new_engine
 from tests.models import twins
 from tests.models.twins import COLUMNS, linked_records, matching, without

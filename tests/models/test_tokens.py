@@ -12,20 +12,20 @@ from streamnb.core import limits
 from streamnb.core.batch import Batch
 from streamnb.core.cells import type_cells
 from streamnb.core.kernel import kernel
-from streamnb.models.rows import Rows
-from streamnb.models.tokens import LETTERS, WORD, WORD_PAIR, Keys, extract
+from streamnb.models.encoding.encoded_rows import EncodedRows
+from streamnb.models.encoding.tokens import LETTERS, WORD, WORD_PAIR, Keys, extract
 from tests.engine.streams import answers, new_engine
 from tests.support import make_batch
 
 
 @kernel
-def _extract(keys: Keys, batch: Batch, rows: Rows) -> None:
+def _extract(keys: Keys, batch: Batch, rows: EncodedRows) -> None:
     extract(keys, batch, rows, 0, True)
 
 
 def keys_of(record, kind=WORD, rich=False):
     """Each key of one kind, with the text that it stands for."""
-    batch, rows, keys = make_batch([record]), Rows(), Keys(rich)
+    batch, rows, keys = make_batch([record]), EncodedRows(), Keys(rich)
     type_cells(batch)
     last_cells = list({column: cell for cell, column in enumerate(batch.column.tolist())}.values())
     rows.resize(len(last_cells), 1)

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from streamnb.models.mdl import MdlBinning
+from streamnb.models.encoding.mdl import MdlBinning
 from tests.engine.streams import answers
 from tests.models.twins import fitted, unlabelled
 from tests.support import json_lines, run_command

@@ -15,7 +15,7 @@ from aiokafka.errors import OffsetOutOfRangeError
 from aiokafka.protocol.fetch import FetchRequest
 
 from streamnb.connectors.kafka.cluster import Node, Unavailable, check
-from streamnb.connectors.kafka.stretch import UNREADABLE, Stretch, committed_batches, unpack
+from streamnb.connectors.kafka.offset_range import UNREADABLE, OffsetRange, committed_batches, unpack
 from streamnb.connectors.kafka.topic import EARLIEST, READ_COMMITTED, Topic
 from streamnb.core.errors import StreamnbError
 
@@ -46,7 +46,7 @@ class Inbox:
     end: int | None = None
     # The end of the partition's committed messages, once a broker has told us.
     latest: int | None = None
-    packed: deque[Iterator[Stretch]] = field(default_factory=deque)
+    packed: deque[Iterator[OffsetRange]] = field(default_factory=deque)
 
     @property
     def complete(self) -> bool:
@@ -93,7 +93,7 @@ class Fetcher:
                 task.exception()  # nobody needs it any more
         self._topic.cluster.close_lane(self)
 
-    def unpack_next(self, partition: int) -> Stretch | None:
+    def unpack_next(self, partition: int) -> OffsetRange | None:
         packed = self._inboxes[partition].packed
         while packed:
             try:
@@ -162,7 +162,7 @@ class Fetcher:
             raise GapError(gap)
         log.warning("%s; going on from offset %d", gap, earliest)
         inbox.offset = earliest
-        inbox.packed.append(iter([replace(Stretch.of(partition, earliest, [], []), gap=True)]))
+        inbox.packed.append(iter([replace(OffsetRange.of(partition, earliest, [], []), gap=True)]))
 
     def _unreadable(self, partition: int, error: Exception) -> StreamnbError:
         return StreamnbError(f"cannot read topic {self._topic.name}, partition {partition}: {error}")

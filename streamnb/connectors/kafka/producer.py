@@ -51,7 +51,7 @@ class Destination:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class MessageSet:
     """Messages for one partition, each of which fits the destination's `room`."""
 
     destination: Destination
@@ -93,14 +93,17 @@ class Producer:
         except ProducerFailed as failure:
             raise Unavailable(str(failure)) from None
 
-    async def send(self, parcels: Sequence[Parcel]) -> dict[tuple[str, int], int]:
+    async def send(self, message_sets: Sequence[MessageSet]) -> dict[tuple[str, int], int]:
         """Returns once every replica has it all, with the first offset written to each partition."""
-        queues: dict[tuple[str, int], list[Parcel]] = {}
-        for parcel in parcels:
-            if parcel.values:
-                place = parcel.destination.topic, parcel.partition % parcel.destination.partitions
-                queues.setdefault(place, []).append(parcel)
-                self._sent += len(parcel.values)
+        queues: dict[tuple[str, int], list[MessageSet]] = {}
+        for message_set in message_sets:
+            if message_set.values:
+                place = (
+                    message_set.destination.topic,
+                    message_set.partition % message_set.destination.partitions,
+                )
+                queues.setdefault(place, []).append(message_set)
+                self._sent += len(message_set.values)
         sends = [asyncio.create_task(self._send_to(*place, queue)) for place, queue in queues.items()]
         try:
             with self._cluster.waiting(), _explained():
@@ -109,22 +112,22 @@ class Producer:
             for send in sends:
                 send.cancel()
 
-    async def _send_to(self, topic: str, partition: int, parcels: list[Parcel]) -> int:
+    async def _send_to(self, topic: str, partition: int, message_sets: list[MessageSet]) -> int:
         receipts = []
-        for batch in self._batches(parcels):
+        for batch in self._batches(message_sets):
             receipts.append(await (await self._client.send_batch(batch, topic, partition=partition)))
         return int(receipts[0].offset)
 
-    def _batches(self, parcels: list[Parcel]) -> Iterator[BatchBuilder]:
-        size = min(BATCH_BYTES, parcels[0].destination.room)
+    def _batches(self, message_sets: list[MessageSet]) -> Iterator[BatchBuilder]:
+        size = min(BATCH_BYTES, message_sets[0].destination.room)
         now = int(time.time() * 1000)
 
         def fresh() -> BatchBuilder:
             return BatchBuilder(size, 0, is_transactional=self._transactional_id is not None)
 
         batch = fresh()
-        for parcel in parcels:
-            for key, value in zip(parcel.keys, parcel.values, strict=True):
+        for message_set in message_sets:
+            for key, value in zip(message_set.keys, message_set.values, strict=True):
                 if batch.append(timestamp=now, key=key, value=value) is None:
                     yield batch
                     batch = fresh()
@@ -132,14 +135,14 @@ class Producer:
         yield batch
 
     async def commit(
-        self, parcels: Sequence[Parcel], group: str, offsets: Mapping[tuple[str, int], int]
+        self, message_sets: Sequence[MessageSet], group: str, offsets: Mapping[tuple[str, int], int]
     ) -> dict[tuple[str, int], int]:
         """As `send`, in one transaction that also sets the group's offsets."""
         with self._cluster.waiting(), _explained():
             async with asyncio.timeout(TRANSACTION_SECONDS):
                 await self._client.begin_transaction()
                 # aiokafka would commit after a failed send, so every receipt is awaited first.
-                first_offsets = await self.send(parcels)
+                first_offsets = await self.send(message_sets)
                 if offsets:
                     progress = {TopicPartition(*place): offset for place, offset in offsets.items()}
                     await self._client.send_offsets_to_transaction(progress, group)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from streamnb.connectors.kafka.fetcher import Fetcher, Inbox
-from streamnb.connectors.kafka.stretch import Stretch
+from streamnb.connectors.kafka.offset_range import OffsetRange
 from streamnb.connectors.kafka.topic import Topic
 
 # A partition keeps its turn for so many messages, unless they get so far ahead of another's in time.
@@ -17,14 +17,14 @@ TURN_SECONDS = 1.0
 
 @dataclass
 class _Head:
-    """A partition's next messages: those of `stretch` from `index` on."""
+    """A partition's next messages: those of `offset_range` from `index` on."""
 
-    stretch: Stretch
+    offset_range: OffsetRange
     index: int = 0
 
     @property
     def seconds(self) -> float:
-        return float(self.stretch.seconds[self.index]) if len(self.stretch) else -math.inf
+        return float(self.offset_range.seconds[self.index]) if len(self.offset_range) else -math.inf
 
 
 @dataclass
@@ -82,27 +82,27 @@ class TopicReader:
         """After `take` gave nothing, it is worth trying again once one of these is done."""
         return self._fetcher.requests
 
-    def take(self, most: int | None = None) -> Stretch | None:
-        """The next stretch, of at `most` so many messages, unless it has yet to arrive."""
+    def take(self, most: int | None = None) -> OffsetRange | None:
+        """The next range, of at `most` so many messages, unless it has yet to arrive."""
         for partition in self._inboxes.keys() - self._heads.keys():
-            if (stretch := self._fetcher.unpack_next(partition)) is not None:
-                self._heads[partition] = _Head(stretch)
+            if (offset_range := self._fetcher.unpack_next(partition)) is not None:
+                self._heads[partition] = _Head(offset_range)
         self._fetcher.top_up()
         awaited = (inbox.behind for number, inbox in self._inboxes.items() if number not in self._heads)
         if not self._heads or any(awaited):
             return None
-        # Empty stretches go first and leave the turn alone: where they fall depends on the fetches.
+        # Empty ranges go first and leave the turn alone: where they fall depends on the fetches.
         partition = min(self._heads, key=lambda number: (self._heads[number].seconds, number))
-        count = len(self._heads[partition].stretch)
+        count = len(self._heads[partition].offset_range)
         if count and len(self._heads) > 1:
             partition, count = self._take_turn(partition, most)
         return self._give(partition, count if most is None else min(count, most))
 
-    async def read(self, most: int | None = None) -> Stretch:
+    async def read(self, most: int | None = None) -> OffsetRange:
         """As `take`, but waits."""
-        while (stretch := self.take(most)) is None:
+        while (offset_range := self.take(most)) is None:
             await asyncio.wait(self.requests, return_when=asyncio.FIRST_COMPLETED)
-        return stretch
+        return offset_range
 
     def close(self) -> None:
         self._fetcher.close()
@@ -115,16 +115,16 @@ class TopicReader:
             runner_up = min(head.seconds for number, head in heads.items() if number != oldest)
             turn = self._turn = _Turn(oldest, TURN_MESSAGES, runner_up + TURN_SECONDS)
         head = heads[turn.partition]
-        late = head.stretch.seconds[head.index :][: turn.messages][:most] > turn.until
+        late = head.offset_range.seconds[head.index :][: turn.messages][:most] > turn.until
         count = int(late.argmax()) if late.any() else len(late)
         turn.messages -= count
         return turn.partition, count
 
-    def _give(self, partition: int, count: int) -> Stretch:
+    def _give(self, partition: int, count: int) -> OffsetRange:
         head = self._heads[partition]
-        stretch = head.stretch.part(head.index, head.index + count)
+        offset_range = head.offset_range.part(head.index, head.index + count)
         head.index += count
-        if head.index >= len(head.stretch):
+        if head.index >= len(head.offset_range):
             del self._heads[partition]
-        self.positions[partition] = stretch.stop
-        return stretch
+        self.positions[partition] = offset_range.stop
+        return offset_range

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from streamnb.connectors.base import Lines
 from streamnb.connectors.delivery import Position
 from streamnb.connectors.kafka.cluster import Unavailable
-from streamnb.connectors.kafka.parcels import parcel_of
-from streamnb.connectors.kafka.producer import Destination, Parcel, Producer, ProducerFailed, WriteRefused
+from streamnb.connectors.kafka.line_messages import lines_as_messages
+from streamnb.connectors.kafka.producer import Destination, MessageSet, Producer, ProducerFailed, WriteRefused
 from streamnb.connectors.kafka.topic import Topic
 
 log = logging.getLogger("streamnb")
@@ -54,23 +54,23 @@ class KafkaSink:
         return rewind
 
     async def write(self, lines: Lines) -> None:
-        await self.send([parcel_of(lines, self.destination)])
+        await self.send([lines_as_messages(lines, self.destination)])
 
-    async def send(self, parcels: Sequence[Parcel]) -> None:
+    async def send(self, message_sets: Sequence[MessageSet]) -> None:
         try:
             async with asyncio.timeout_at(self._give_up_at) as self._deadline:
-                await self._topic.cluster.patiently(lambda: self._attempt(parcels))
+                await self._topic.cluster.patiently(lambda: self._attempt(message_sets))
         except TimeoutError:
             log.warning("stopping, though Kafka has not confirmed the last messages to %s", self._topic.name)
             raise BrokenPipeError from None
         finally:
             self._deadline = None
 
-    async def _attempt(self, parcels: Sequence[Parcel]) -> None:
+    async def _attempt(self, message_sets: Sequence[MessageSet]) -> None:
         if self._producer.worn_out:
             await self._producer.start()
         try:
-            await self._producer.send(parcels)
+            await self._producer.send(message_sets)
         except WriteRefused:
             raise
         except ProducerFailed as failure:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from streamnb.connectors.delivery import Delivery, Position
+from streamnb.connectors.kafka.offset_range import OffsetRange
 from streamnb.connectors.kafka.reader import TopicReader
-from streamnb.connectors.kafka.stretch import Stretch
 from streamnb.connectors.kafka.topic import EARLIEST, LATEST, Topic
 from streamnb.connectors.worker import Worker
 from streamnb.core.batch import Batch
@@ -39,16 +39,18 @@ def position_key(topic: Topic) -> str:
     return f"topic {topic.name} of cluster {topic.cluster_id}"
 
 
-def parse_stretch(reader: MessageReader, stretch: Stretch) -> list[Parsed]:
-    """Never empty, so that even a stretch without messages moves the position."""
-    parts = reader.read(stretch.values, stretch.offsets, stretch.seconds, f"{stretch.partition}:")
+def parse_messages(reader: MessageReader, offset_range: OffsetRange) -> list[Parsed]:
+    """Never empty, so that even a range without messages moves the position."""
+    parts = reader.read(
+        offset_range.values, offset_range.offsets, offset_range.seconds, f"{offset_range.partition}:"
+    )
     return list(parts) or [Parsed(Batch(0, 0), lambda _: (0, b""))]
 
 
 class KafkaSource:
     """Reads the partitions that belong to `shard`, from the earliest offset unless a position is saved.
 
-    Each delivery's `origin` is the stretch that it is part of. `scored_into` is as for a `FileSource`.
+    Each delivery's `origin` is the offset_range that it is part of. `scored_into` is as for a `FileSource`.
     """
 
     rereadable = True
@@ -109,8 +111,8 @@ class KafkaSource:
         while not self._parsed:
             if self._stopped or (not self.live and self._reader.finished):
                 return None
-            if (stretch := self._reader.take()) is not None:
-                await self._parse(stretch)
+            if (offset_range := self._reader.take()) is not None:
+                await self._parse(offset_range)
                 continue
             waits = [*self._reader.requests, *self._watching]
             await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
@@ -142,17 +144,17 @@ class KafkaSource:
             return await self._topic.offsets(self._own_partitions(), bound.value)
         return dict.fromkeys(self._own_partitions(), bound.value)
 
-    async def _parse(self, stretch: Stretch) -> None:
+    async def _parse(self, offset_range: OffsetRange) -> None:
         arrived = time.perf_counter()
         self._report_lag()
-        name = f"topic {self._topic.name}, partition {stretch.partition}"
+        name = f"topic {self._topic.name}, partition {offset_range.partition}"
         done = 1 - self._reader.lag / self._first_lag if self._first_lag else None
         position = self.position()
-        parts = await self._worker.run(parse_stretch, self._messages, stretch)
+        parts = await self._worker.run(parse_messages, self._messages, offset_range)
         for parsed in parts:
-            stop = stretch.stop if parsed is parts[-1] else parsed.bookmark["offset"]
-            resume = self._resumer(position, stretch.partition, stop)
-            self._parsed.append(Delivery(parsed, name, resume, "offset", arrived, done, origin=stretch))
+            stop = offset_range.stop if parsed is parts[-1] else parsed.bookmark["offset"]
+            resume = self._resumer(position, offset_range.partition, stop)
+            self._parsed.append(Delivery(parsed, name, resume, "offset", arrived, done, origin=offset_range))
 
     def _resumer(self, position: Position, partition: int, stop: int) -> Callable[[int | None], Position]:
         def resume(first_unread: int | None) -> Position:

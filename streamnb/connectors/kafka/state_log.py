@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamnb.connectors.kafka.fetcher import GapError
-from streamnb.connectors.kafka.producer import BATCH_BYTES, Destination, Parcel
+from streamnb.connectors.kafka.producer import BATCH_BYTES, Destination, MessageSet
 from streamnb.connectors.kafka.reader import TopicReader
 from streamnb.connectors.kafka.topic import EARLIEST, LATEST, Topic
 from streamnb.core.errors import StreamnbError, UsageError
@@ -44,15 +44,15 @@ async def ensure_state_topic(topic: Topic, shards: int) -> None:
         raise UsageError(f"Kafka would discard the state in topic {topic.name}: set {' and '.join(unsafe)}")
 
 
-def entry_parcel(state: Destination, shard: int, entry: Any) -> Parcel:
-    return Parcel(state, shard, [_ENTRY], [json.dumps(entry, separators=(",", ":")).encode()])
+def entry_messages(state: Destination, shard: int, entry: Any) -> MessageSet:
+    return MessageSet(state, shard, [_ENTRY], [json.dumps(entry, separators=(",", ":")).encode()])
 
 
-def snapshot_parcel(state: Destination, shard: int, snapshot: bytes) -> Parcel:
+def snapshot_messages(state: Destination, shard: int, snapshot: bytes) -> MessageSet:
     """Commit it in one transaction, so that readers see all of it or nothing."""
     size = min(BATCH_BYTES, state.room - len(_NEXT_CHUNK))
     chunks = [snapshot[start : start + size] for start in range(0, len(snapshot), size)]
-    return Parcel(state, shard, [_FIRST_CHUNK] + [_NEXT_CHUNK] * (len(chunks) - 1), chunks)
+    return MessageSet(state, shard, [_FIRST_CHUNK] + [_NEXT_CHUNK] * (len(chunks) - 1), chunks)
 
 
 async def read_state_log(topic: Topic, shard: int) -> StateLog:

@@ -7,10 +7,10 @@ import numpy as np
 
 from streamnb.connectors.base import Lines
 from streamnb.connectors.delivery import Delivery
-from streamnb.connectors.kafka.parcels import parcel_of
-from streamnb.connectors.kafka.producer import Destination, Parcel, Producer
-from streamnb.connectors.kafka.state_log import entry_parcel, snapshot_parcel
-from streamnb.connectors.kafka.stretch import Stretch
+from streamnb.connectors.kafka.line_messages import lines_as_messages
+from streamnb.connectors.kafka.offset_range import OffsetRange
+from streamnb.connectors.kafka.producer import Destination, MessageSet, Producer
+from streamnb.connectors.kafka.state_log import entry_messages, snapshot_messages
 from streamnb.core.errors import StreamnbError
 from streamnb.daemon.kafka.journal import Range, to_entry
 from streamnb.daemon.kafka.layout import STATE, Layout
@@ -31,7 +31,7 @@ class Work:
     delivery: Delivery
     outcome: Outcome
     range: Range | None
-    parcels: list[Parcel]
+    message_sets: list[MessageSet]
     reject_lines: bytes
 
     @classmethod
@@ -39,18 +39,27 @@ class Work:
         cls,
         role: str,
         delivery: Delivery,
-        stretch: Stretch,
+        offset_range: OffsetRange,
         outcome: Outcome,
         destinations: dict[str, Destination],
     ) -> "Work":
-        """`stretch` holds the delivery's messages, and no others."""
-        parcels = [parcel_of(Lines(outcome.lines, outcome.positions, stretch), destinations[OUTPUT])]
+        """`offset_range` holds the delivery's messages, and no others."""
+        message_sets = [
+            lines_as_messages(Lines(outcome.lines, outcome.positions, offset_range), destinations[OUTPUT])
+        ]
         rejects = reject_lines(outcome.rejects, delivery.source, delivery.unit)
         if rejects and REJECTS in destinations:
             positions = np.array([reject.position for reject in outcome.rejects])
-            parcels.append(parcel_of(Lines(rejects, positions, stretch), destinations[REJECTS]))
+            message_sets.append(
+                lines_as_messages(Lines(rejects, positions, offset_range), destinations[REJECTS])
+            )
         return cls(
-            role, delivery, outcome, Range.of(role, stretch) if len(stretch) else None, parcels, rejects
+            role,
+            delivery,
+            outcome,
+            Range.of(role, offset_range) if len(offset_range) else None,
+            message_sets,
+            rejects,
         )
 
     @property
@@ -74,15 +83,15 @@ class Committer:
         # 1. The model's progress: the model itself, or the way to make it again from the last snapshot.
         if snapshot is None:
             ranges = [work.range for work in works if work.range]
-            state = entry_parcel(self._state, self._shard, to_entry(ranges, progress.positions))
+            state = entry_messages(self._state, self._shard, to_entry(ranges, progress.positions))
         else:
-            state = snapshot_parcel(self._state, self._shard, snapshot)
+            state = snapshot_messages(self._state, self._shard, snapshot)
         # 2. A file is outside the transaction, so it goes first: a crash repeats rejects, and loses none.
         if rejects := b"".join(work.reject_lines for work in works):
             await self._layout.append_rejects(rejects)
         # 3. Predictions, rejects, progress and the group's offsets, all or nothing.
-        parcels = [state, *(parcel for work in works for parcel in work.parcels)]
-        written = await self.producer.commit(parcels, self._layout.group, self._group_offsets(progress))
+        message_sets = [state, *(message_set for work in works for message_set in work.message_sets)]
+        written = await self.producer.commit(message_sets, self._layout.group, self._group_offsets(progress))
         self.published |= bool(works)
         for work in works:
             delivery = work.delivery

@@ -10,7 +10,7 @@ from streamnb.connectors.kafka.topic import Topic
 from streamnb.core.errors import UsageError
 from streamnb.daemon.job import Job
 from streamnb.daemon.progress import INPUT
-from streamnb.engine.times import parse_time
+from streamnb.features.timestamps import parse_time
 from streamnb.formats.parsed import Hints
 from streamnb.telemetry.monitor import Monitor
 

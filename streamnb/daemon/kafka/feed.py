@@ -11,9 +11,9 @@ from aiokafka.partitioner import DefaultPartitioner
 
 from streamnb.connectors.base import Lines, Sink, Source
 from streamnb.connectors.delivery import Delivery
-from streamnb.connectors.kafka.producer import Destination, Parcel
+from streamnb.connectors.kafka.offset_range import OffsetRange
+from streamnb.connectors.kafka.producer import Destination, MessageSet
 from streamnb.connectors.kafka.sink import KafkaSink
-from streamnb.connectors.kafka.stretch import Stretch
 from streamnb.core.batch import NUMBER, Batch
 from streamnb.core.errors import UsageError
 from streamnb.core.hashing import column_key
@@ -55,9 +55,11 @@ async def _feed(job: Job, source: Source, sink: KafkaSink, rejects: Sink | None,
     monitor.ready()
     with contextlib.closing(Reporter(monitor)) as reporter:
         while delivery := await source.read():
-            parcels, refused = await asyncio.to_thread(_parcels, delivery, job.engine.id, sink.destination)
-            await sink.send(parcels)
-            published = sum(len(parcel.values) for parcel in parcels)
+            message_sets, refused = await asyncio.to_thread(
+                _message_sets, delivery, job.engine.id, sink.destination
+            )
+            await sink.send(message_sets)
+            published = sum(len(message_set.values) for message_set in message_sets)
             monitor.batch_done(published, 0, time.perf_counter() - delivery.arrived)
             monitor.fraction_done = delivery.fraction_done or monitor.fraction_done
             for warning in delivery.parsed.warnings:
@@ -69,10 +71,12 @@ async def _feed(job: Job, source: Source, sink: KafkaSink, rejects: Sink | None,
     check_refused_share(monitor)
 
 
-def _parcels(delivery: Delivery, id_column: str | None, to: Destination) -> tuple[list[Parcel], list[Reject]]:
+def _message_sets(
+    delivery: Delivery, id_column: str | None, to: Destination
+) -> tuple[list[MessageSet], list[Reject]]:
     """Keyed by id, and partitioned as Java's client does, so that a row and its label meet in one shard."""
     parsed, batch = delivery.parsed, delivery.parsed.batch
-    if isinstance(delivery.origin, Stretch):
+    if isinstance(delivery.origin, OffsetRange):
         keys = delivery.origin.keys(batch.position[: batch.rows])
         values = [parsed.locate(row)[1] for row in range(batch.rows)]
     else:
@@ -89,8 +93,8 @@ def _parcels(delivery: Delivery, id_column: str | None, to: Destination) -> tupl
         partition = choose(key, partitions, partitions) if to.partitions > 1 else 0
         messages[partition][0].append(key)
         messages[partition][1].append(value)
-    parcels = [Parcel(to, partition, *lists) for partition, lists in messages.items()]
-    return parcels, sorted(rejects, key=lambda reject: reject.position)
+    message_sets = [MessageSet(to, partition, *lists) for partition, lists in messages.items()]
+    return message_sets, sorted(rejects, key=lambda reject: reject.position)
 
 
 def _ids(batch: Batch, column: str) -> list[bytes | None]:

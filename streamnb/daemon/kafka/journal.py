@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import xxhash
 
 from streamnb.connectors.kafka.fetcher import GapError
+from streamnb.connectors.kafka.offset_range import OffsetRange
 from streamnb.connectors.kafka.reader import TopicReader
-from streamnb.connectors.kafka.stretch import Stretch
 from streamnb.connectors.kafka.topic import Topic
 
 
@@ -22,15 +22,17 @@ class Range(NamedTuple):
     checksum: int
 
     @classmethod
-    def of(cls, role: str, stretch: Stretch) -> "Range":
-        first, last = int(stretch.offsets[0]), int(stretch.offsets[-1])
-        return cls(role, stretch.partition, first, last + 1, len(stretch), _checksum([stretch]))
+    def of(cls, role: str, offset_range: OffsetRange) -> "Range":
+        first, last = int(offset_range.offsets[0]), int(offset_range.offsets[-1])
+        return cls(
+            role, offset_range.partition, first, last + 1, len(offset_range), _checksum([offset_range])
+        )
 
 
-def _checksum(stretches: Sequence[Stretch]) -> int:
+def _checksum(offset_ranges: Sequence[OffsetRange]) -> int:
     checksum = xxhash.xxh32()
-    for stretch in stretches:
-        checksum.update(b"".join(filter(None, stretch.values)))
+    for offset_range in offset_ranges:
+        checksum.update(b"".join(filter(None, offset_range.values)))
     return checksum.intdigest()
 
 
@@ -44,8 +46,8 @@ def positions_after(entries: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 async def reread(
     entries: Sequence[Mapping[str, Any]], topics: Mapping[str, Topic]
-) -> AsyncGenerator[tuple[str, Stretch], None]:
-    """The journalled messages again, each stretch with its role. Raises GapError unless they are the same."""
+) -> AsyncGenerator[tuple[str, OffsetRange], None]:
+    """The journalled messages again, each range with its role. Raises GapError unless they are the same."""
     ranges = [Range(*fields) for entry in entries for fields in entry["ranges"]]
     ends = {(wanted.role, wanted.partition): wanted.stop for wanted in ranges}
     readers: dict[tuple[str, int], TopicReader] = {}
@@ -56,21 +58,21 @@ async def reread(
                 readers[place] = TopicReader(
                     topics[role], {partition: wanted.start}, {partition: ends[place]}
                 )
-            for stretch in await _read_range(readers[place], wanted):
-                yield role, stretch
+            for offset_range in await _read_range(readers[place], wanted):
+                yield role, offset_range
     finally:
         for reader in readers.values():
             reader.close()
 
 
-async def _read_range(reader: TopicReader, wanted: Range) -> list[Stretch]:
-    stretches, missing = [], wanted.messages
+async def _read_range(reader: TopicReader, wanted: Range) -> list[OffsetRange]:
+    offset_ranges, missing = [], wanted.messages
     while missing and not reader.finished:
-        stretches.append(await reader.read(missing))
-        missing -= len(stretches[-1])
-    if missing or _checksum(stretches) != wanted.checksum:
+        offset_ranges.append(await reader.read(missing))
+        missing -= len(offset_ranges[-1])
+    if missing or _checksum(offset_ranges) != wanted.checksum:
         raise GapError(
             f"offsets {wanted.start} to {wanted.stop - 1} of topic {reader.topic.name}, "
             f"partition {wanted.partition} have changed, as by compaction"
         )
-    return stretches
+    return offset_ranges

@@ -6,9 +6,9 @@ import time
 from dataclasses import asdict, dataclass
 
 from streamnb.connectors.kafka.fetcher import GapError
-from streamnb.connectors.kafka.source import parse_stretch
+from streamnb.connectors.kafka.offset_range import OffsetRange
+from streamnb.connectors.kafka.source import parse_messages
 from streamnb.connectors.kafka.state_log import StateLog, read_state_log
-from streamnb.connectors.kafka.stretch import Stretch
 from streamnb.connectors.worker import Worker
 from streamnb.core.errors import UsageError
 from streamnb.core.saved import Snapshot
@@ -129,14 +129,14 @@ async def _redo(
     """Give the engine the journalled messages again, with no output. Returns whether all were still there."""
     processor, messages = Processor(engine), MessageReader(hints)
 
-    def step(role: str, stretch: Stretch) -> None:
-        for parsed in parse_stretch(messages, stretch):
+    def step(role: str, offset_range: OffsetRange) -> None:
+        for parsed in parse_messages(messages, offset_range):
             processor.process(parsed, labels=role == LABELS)
 
     try:
-        async with contextlib.aclosing(reread(state.entries, layout.sources)) as stretches:
-            async for role, stretch in stretches:
-                await worker.run(step, role, stretch)
+        async with contextlib.aclosing(reread(state.entries, layout.sources)) as offset_ranges:
+            async for role, offset_range in offset_ranges:
+                await worker.run(step, role, offset_range)
     except GapError as error:
         gap = f"{error.gap}, and the model has yet to learn them again after a crash"
         if not job.skip_gap:

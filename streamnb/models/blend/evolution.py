@@ -9,7 +9,7 @@ from streamnb.core.saved import Saved
 from streamnb.core.state import Floats, Ints, Longs, Singles2
 from streamnb.models.blend.selection import Selection
 from streamnb.models.blend.subsets import COARSE, FINE, GRAINS, MEDIUM, MOST_MEMBERS, Subset, measure
-from streamnb.models.genetic import GeneticSearch
+from streamnb.models.shared.genetic import GeneticSearch
 
 _POPULATION, _NEWCOMERS = 20, 14
 _FIRST_PAIRS, _MOST_CHOSEN = 12, 20

@@ -4,11 +4,18 @@ import numpy as np
 
 from streamnb.core import limits
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.lanes import LANES, store
+from streamnb.core.simd import LANES, store
 from streamnb.core.state import Bytes, Longs, Singles, State
 from streamnb.models import evidence
 from streamnb.models.base import Work
-from streamnb.models.blend.board import (
+from streamnb.models.blend.final_mixer import Verdict
+from streamnb.models.blend.keys import FAST, SLOW, WEIGHT
+from streamnb.models.blend.network import Network, input_lead
+from streamnb.models.blend.subsets import GRAINS, MOST_MEMBERS
+from streamnb.models.blend.terms import FIRST_KIND, FIRST_SUBSET, HISTORY, Terms, term
+from streamnb.models.blend.trees import LEAVES, Trees
+from streamnb.models.blend.trend import ROWS_PER_COLUMN, Trend
+from streamnb.models.blend.workspace import (
     FAR_SOFT,
     KEYS,
     LAST_LABEL,
@@ -21,15 +28,8 @@ from streamnb.models.blend.board import (
     TREES_LATELY,
     TREND,
 )
-from streamnb.models.blend.keys import FAST, SLOW, WEIGHT
-from streamnb.models.blend.network import Network, input_lead
-from streamnb.models.blend.subsets import GRAINS, MOST_MEMBERS
-from streamnb.models.blend.terms import FIRST_KIND, FIRST_SUBSET, HISTORY, Terms, term
-from streamnb.models.blend.trees import LEAVES, Trees
-from streamnb.models.blend.trend import ROWS_PER_COLUMN, Trend
-from streamnb.models.blend.verdict import Verdict
+from streamnb.models.encoding.tokens import LETTERS
 from streamnb.models.evidence import TERMS, Evidence, claim
-from streamnb.models.tokens import LETTERS
 
 
 class Explainer(State):

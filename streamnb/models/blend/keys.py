@@ -6,12 +6,12 @@ import numpy as np
 
 from streamnb.core import limits
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.lanes import LANES, load, single, splat, store, total
+from streamnb.core.simd import LANES, load, single, splat, store, total
 from streamnb.core.state import Bytes, Floats, Ints, Longs, Singles, State
-from streamnb.models.blend.board import Board, draw_fresh_age, softmax_residual
 from streamnb.models.blend.subsets import Subsets, hash_genes, subset_key
-from streamnb.models.key_table import KeyTable, find_key
-from streamnb.models.window import place_of
+from streamnb.models.blend.workspace import Board, draw_fresh_age, softmax_residual
+from streamnb.models.shared.key_table import KeyTable, find_key
+from streamnb.models.shared.window import place_of
 
 # A key's single numbers, after the table's own, and its vectors.
 ROWS_COUNTED, OWNER, _SQUARES = 1, 2, 3

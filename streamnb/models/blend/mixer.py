@@ -3,9 +3,9 @@
 import numpy as np
 
 from streamnb.core.kernel import inner
-from streamnb.core.lanes import LANES, load, padded, single, splat, sqrt, store, totals
+from streamnb.core.simd import LANES, load, padded, single, splat, sqrt, store, totals
 from streamnb.core.state import Singles, State
-from streamnb.models.blend.board import Board
+from streamnb.models.blend.workspace import Board
 
 _FADING = 0.001
 _LONGEST_DRIVE = 6

@@ -8,21 +8,21 @@ import numpy as np
 
 from streamnb.core.state import Bools, Ints, Longs
 from streamnb.models.base import ModelOptions, ModelReport, ModelStats, PatternReport, Work
-from streamnb.models.binning import Binning
 from streamnb.models.blend import keys, neighbours, network, priors, terms, trees, trend
-from streamnb.models.blend.board import Board, draw_projection
 from streamnb.models.blend.budget import REVIEW_ROWS, Budget
 from streamnb.models.blend.evolution import Evolution
 from streamnb.models.blend.explain import Explainer, explain_row
-from streamnb.models.blend.mining import Miner
+from streamnb.models.blend.final_mixer import Verdict, decide
 from streamnb.models.blend.patterns import branch_patterns, count_leaves, telling_codes
 from streamnb.models.blend.scales import Scales
 from streamnb.models.blend.selection import Selection
 from streamnb.models.blend.subsets import GRAINS
-from streamnb.models.blend.verdict import Verdict, decide
+from streamnb.models.blend.tree_growth import Miner
+from streamnb.models.blend.workspace import Board, draw_projection
+from streamnb.models.encoding.binning import Binning
 from streamnb.models.parameters import Range
-from streamnb.models.reports import strongest_patterns
-from streamnb.models.windowed import WindowModel
+from streamnb.models.shared.reports import strongest_patterns
+from streamnb.models.window_model import WindowModel
 
 # Each is a parameter: 0 leaves the part out.
 PARTS = ("counts", "pairs", "ga", "trees", "neighbours", "network", "trend", "rehearsal", "drift")

@@ -5,7 +5,7 @@ import numpy as np
 from streamnb.core.hashing import mix
 from streamnb.core.intrinsics import double_to_bits
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.lanes import (
+from streamnb.core.simd import (
     LANES,
     WIDE_BYTES,
     load,
@@ -21,10 +21,10 @@ from streamnb.core.lanes import (
 )
 from streamnb.core.state import Bytes, Floats, Ints, Shorts, Shorts2, Singles, State
 from streamnb.models.base import Work
-from streamnb.models.blend.board import ENCLOSED, FAR_SOFT, NEAR_SOFT, Board
 from streamnb.models.blend.scales import is_quantity, position
-from streamnb.models.blend.served import AS_IT_IS, Served, recall
-from streamnb.models.window import place_of
+from streamnb.models.blend.vote_cache import AS_IT_IS, Served, recall
+from streamnb.models.blend.workspace import ENCLOSED, FAR_SOFT, NEAR_SOFT, Board
+from streamnb.models.shared.window import place_of
 
 # Rows lie side by side in blocks. Each lane keeps its own nearest row, so the search has no branches.
 _BLOCK = WIDE_BYTES // 2

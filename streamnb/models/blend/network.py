@@ -7,7 +7,7 @@ import numpy as np
 from streamnb.core.hashing import mix
 from streamnb.core.intrinsics import double_to_bits
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.lanes import (
+from streamnb.core.simd import (
     LANES,
     WIDE_BYTES,
     load,
@@ -20,9 +20,9 @@ from streamnb.core.lanes import (
     where_less,
 )
 from streamnb.core.state import Bytes, Floats, Ints, Singles, Singles2, State
-from streamnb.models.blend.board import NETWORK, Board, draw_fresh_age, softmax_residual
 from streamnb.models.blend.scales import is_quantity, position
-from streamnb.models.window import place_of
+from streamnb.models.blend.workspace import NETWORK, Board, draw_fresh_age, softmax_residual
+from streamnb.models.shared.window import place_of
 
 _WIDE = WIDE_BYTES // 4
 _UNITS, _SATURATION = 64, 6

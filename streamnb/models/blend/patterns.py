@@ -4,10 +4,10 @@ import numpy as np
 
 from streamnb.core.batch import number_text
 from streamnb.models.base import PatternReport
-from streamnb.models.blend.board import Board
 from streamnb.models.blend.trees import SIDES, Trees
-from streamnb.models.encoder import Encoder
-from streamnb.models.reports import Pattern
+from streamnb.models.blend.workspace import Board
+from streamnb.models.encoding.encoder import Encoder
+from streamnb.models.shared.reports import Pattern
 
 _TREES_READ = 12
 _LONGEST = 3

@@ -3,9 +3,17 @@
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.lanes import LANES, load, log, single, store, total, where_less
+from streamnb.core.simd import LANES, load, log, single, store, total, where_less
 from streamnb.core.state import Singles2, State
-from streamnb.models.blend.board import LAST_LABEL, PRIOR, RECENT_PRIOR, Board, indicator, pace_of, widened
+from streamnb.models.blend.workspace import (
+    LAST_LABEL,
+    PRIOR,
+    RECENT_PRIOR,
+    Board,
+    indicator,
+    pace_of,
+    widened,
+)
 
 _NOT_OPEN = -100.0  # the prior vote for a class that does not exist yet
 # In rows, when the classes are even.

@@ -5,8 +5,8 @@ import numpy as np
 from streamnb.core.cells import is_number
 from streamnb.core.kernel import inner
 from streamnb.core.state import Bools, Floats, Floats2, Singles2, State
-from streamnb.models.codebook import MOST_BINS, Codebook
-from streamnb.models.window import Window
+from streamnb.models.encoding.codebook import MOST_BINS, Codebook
+from streamnb.models.shared.window import Window
 
 _TINY, _HUGE = 1e-150, 1e150
 _RANK_SPREAD = 12**-0.5

@@ -4,8 +4,8 @@ import numpy as np
 
 from streamnb.core.saved import Saved
 from streamnb.core.state import Bools, Floats, Ints, Longs, Singles2
-from streamnb.models.blend.board import Board
 from streamnb.models.blend.subsets import EXACT, FINE, GRAINS, Subset, measure
+from streamnb.models.blend.workspace import Board
 
 MOST_ACTIVE = 48
 _RAGGED = 1.5

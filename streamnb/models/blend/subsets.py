@@ -11,11 +11,11 @@ from streamnb.core.cells import is_number
 from streamnb.core.hashing import mix
 from streamnb.core.intrinsics import double_to_bits
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.lanes import LANES, last, load, single, splat, store, total
+from streamnb.core.simd import LANES, last, load, single, splat, store, total
 from streamnb.core.state import Bytes, Floats, Ints, Ints2, Longs, Singles2, State
-from streamnb.models.blend.board import Board
 from streamnb.models.blend.scales import Scales
-from streamnb.models.window import place_of
+from streamnb.models.blend.workspace import Board
+from streamnb.models.shared.window import place_of
 
 Subset = list[int]
 

@@ -5,20 +5,10 @@ import math
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.lanes import LANES, Lanes, load, log, single, splat, store
+from streamnb.core.simd import LANES, Lanes, load, log, single, splat, store
 from streamnb.core.state import Floats, Longs, Singles, State
 from streamnb.models.base import Work
-from streamnb.models.blend.board import (
-    KEYS,
-    MIXED,
-    MIXED_CALMLY,
-    TREES,
-    Board,
-    indicator,
-    pace_of,
-    softmax_residual,
-)
-from streamnb.models.blend.history import History, learn_history, read_history
+from streamnb.models.blend.code_records import History, learn_history, read_history
 from streamnb.models.blend.keys import (
     FAST,
     OWNER,
@@ -31,9 +21,19 @@ from streamnb.models.blend.keys import (
 )
 from streamnb.models.blend.mixer import Mixer, combine, train
 from streamnb.models.blend.subsets import Subset, Subsets, hash_genes, subset_key
-from streamnb.models.key_table import use_key
-from streamnb.models.tokens import KINDS, Keys, extract
-from streamnb.models.window import place_of
+from streamnb.models.blend.workspace import (
+    KEYS,
+    MIXED,
+    MIXED_CALMLY,
+    TREES,
+    Board,
+    indicator,
+    pace_of,
+    softmax_residual,
+)
+from streamnb.models.encoding.tokens import KINDS, Keys, extract
+from streamnb.models.shared.key_table import use_key
+from streamnb.models.shared.window import place_of
 
 # The mixer's inputs: the early votes, the history, the tokens of each kind, then two terms per subset.
 HISTORY = TREES

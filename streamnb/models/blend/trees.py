@@ -3,10 +3,10 @@
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.lanes import LANES, load, splat, store
+from streamnb.core.simd import LANES, load, splat, store
 from streamnb.core.state import Bytes, Bytes2, Ints, Ints2, Longs, Longs2, Singles, Singles2, Singles3, State
-from streamnb.models.blend.board import TREES, TREES_LATELY, Board, fresh_rows, softmax_residual, widened
-from streamnb.models.window import place_of
+from streamnb.models.blend.workspace import TREES, TREES_LATELY, Board, fresh_rows, softmax_residual, widened
+from streamnb.models.shared.window import place_of
 
 TREE_COUNT = 96
 DEPTH = 6

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from streamnb.core.kernel import kernel
-from streamnb.core.lanes import LANES, load, splat, store
+from streamnb.core.simd import LANES, load, splat, store
 from streamnb.core.state import Ints, Singles, Singles2, State
-from streamnb.models.blend.board import TREND, Board, pace_of, softmax_residual, widened
 from streamnb.models.blend.scales import is_quantity, position
+from streamnb.models.blend.workspace import TREND, Board, pace_of, softmax_residual, widened
 
 # Rows of weights per column: one for its quantities, the others for its first categories.
 ROWS_PER_COLUMN = 8

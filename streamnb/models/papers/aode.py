@@ -5,13 +5,13 @@ from dataclasses import replace
 from streamnb.core.kernel import kernel
 from streamnb.core.state import Longs
 from streamnb.models.base import ModelOptions, ModelReport, Work
-from streamnb.models.bayes import two_likeliest, wants_evidence
-from streamnb.models.counts import Counts
-from streamnb.models.families import Families, slide_families
+from streamnb.models.encoding.encoded_rows import EncodedRows
 from streamnb.models.papers.one_dependence import Estimators, explain_average, score_average
-from streamnb.models.rows import Rows
-from streamnb.models.window import Window
-from streamnb.models.windowed import WindowModel
+from streamnb.models.shared.bayes import two_likeliest, wants_evidence
+from streamnb.models.shared.counts import Counts
+from streamnb.models.shared.families import Families, slide_families
+from streamnb.models.shared.window import Window
+from streamnb.models.window_model import WindowModel
 
 
 class Aode(WindowModel):
@@ -45,7 +45,9 @@ class Aode(WindowModel):
 
 
 @kernel
-def _score_and_learn(estimators: Estimators, window: Window, rows: Rows, keys: Longs, work: Work) -> None:
+def _score_and_learn(
+    estimators: Estimators, window: Window, rows: EncodedRows, keys: Longs, work: Work
+) -> None:
     for row in range(rows.count):
         score_average(estimators, rows.codes[row], rows.classes, rows.scores[row])
         if wants_evidence(work, rows, row):

@@ -9,7 +9,10 @@ import numpy as np
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bools, Bytes, Floats, Floats2, Longs, State
 from streamnb.models.base import ModelOptions, ModelReport, Work
-from streamnb.models.bayes import (
+from streamnb.models.encoding.encoded_rows import EncodedRows
+from streamnb.models.papers.planned import PlannedModel
+from streamnb.models.parameters import Range
+from streamnb.models.shared.bayes import (
     cite,
     is_known,
     likeliest,
@@ -18,12 +21,9 @@ from streamnb.models.bayes import (
     two_likeliest,
     wants_evidence,
 )
-from streamnb.models.counts import Counts, add
-from streamnb.models.families import MOST_CELLS
-from streamnb.models.papers.planned import PlannedModel
-from streamnb.models.parameters import Range
-from streamnb.models.rows import Rows
-from streamnb.models.window import Window, is_full, place_of, push
+from streamnb.models.shared.counts import Counts, add
+from streamnb.models.shared.families import MOST_CELLS
+from streamnb.models.shared.window import Window, is_full, place_of, push
 
 
 class Committee(State):
@@ -151,7 +151,9 @@ def _judge(
 
 
 @kernel
-def _score_and_learn(committee: Committee, window: Window, rows: Rows, keys: Longs, work: Work) -> None:
+def _score_and_learn(
+    committee: Committee, window: Window, rows: EncodedRows, keys: Longs, work: Work
+) -> None:
     voters, classes = len(committee.error), rows.classes
     for row in range(rows.count):
         scores = rows.scores[row]

@@ -7,10 +7,10 @@ import numpy as np
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bytes, Floats, Longs, Longs2, State, Words
 from streamnb.models.base import Work
-from streamnb.models.bayes import explain_score, probability
-from streamnb.models.bitsets import Bitsets, intersect, item_of, narrow, overlap, remove
 from streamnb.models.evidence import VALUES, claim
-from streamnb.models.miner import LONGEST
+from streamnb.models.shared.bayes import explain_score, probability
+from streamnb.models.shared.bitsets import Bitsets, intersect, item_of, narrow, overlap, remove
+from streamnb.models.shared.miner import LONGEST
 
 MOST_BLOCKS = 16
 # A block's probability is drawn towards naive Bayes as if by so many rows.

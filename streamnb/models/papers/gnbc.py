@@ -8,15 +8,15 @@ import numpy as np
 
 from streamnb.core.kernel import kernel
 from streamnb.core.state import Bytes2, Floats, Ints2, Longs, Singles2, Singles3
-from streamnb.models.association import ranked_columns
 from streamnb.models.base import ModelOptions, ModelReport, ModelStats
-from streamnb.models.bayes import is_known, probability
-from streamnb.models.counts import Counts, add
-from streamnb.models.genetic import GeneticSearch
 from streamnb.models.papers.planned import PlannedModel
+from streamnb.models.papers.weighted_bayes import WeightedBayes
 from streamnb.models.parameters import Range
-from streamnb.models.weighted import WeightedBayes
-from streamnb.models.window import Window
+from streamnb.models.shared.association import ranked_columns
+from streamnb.models.shared.bayes import is_known, probability
+from streamnb.models.shared.counts import Counts, add
+from streamnb.models.shared.genetic import GeneticSearch
+from streamnb.models.shared.window import Window
 
 _PATIENCE = 15
 

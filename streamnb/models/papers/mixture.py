@@ -8,11 +8,18 @@ from streamnb.core.cells import is_number
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bytes, Floats, Floats2, Floats3, Longs, State
 from streamnb.models.base import Work
-from streamnb.models.bayes import cite, explain_score, likeliest, log_joint, two_likeliest, wants_evidence
-from streamnb.models.codebook import Codebook
-from streamnb.models.counts import Counts, add
-from streamnb.models.rows import Rows
-from streamnb.models.window import Window, push
+from streamnb.models.encoding.codebook import Codebook
+from streamnb.models.encoding.encoded_rows import EncodedRows
+from streamnb.models.shared.bayes import (
+    cite,
+    explain_score,
+    likeliest,
+    log_joint,
+    two_likeliest,
+    wants_evidence,
+)
+from streamnb.models.shared.counts import Counts, add
+from streamnb.models.shared.window import Window, push
 
 # Numbers are measured in spans, from a column's first bin edge to its last, and held within so many of them.
 _REACH = 4.0
@@ -125,7 +132,7 @@ def _score_window(mixture: Mixture, window: Window, places: Longs, scores: Float
 
 @kernel
 def score_and_learn(
-    mixture: Mixture, window: Window, rows: Rows, keys: Longs, work: Work, by_component: Floats
+    mixture: Mixture, window: Window, rows: EncodedRows, keys: Longs, work: Work, by_component: Floats
 ) -> None:
     """A row enters the window under its cluster's name. The components move only when they are refitted."""
     for row in range(rows.count):

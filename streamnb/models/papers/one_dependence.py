@@ -7,8 +7,8 @@ import numpy as np
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bytes, Floats, Floats2, Longs, State
 from streamnb.models.base import Work
-from streamnb.models.bayes import FOLD_AT, cite, explain_score, is_known, probability, score
-from streamnb.models.families import Families, context_of
+from streamnb.models.shared.bayes import FOLD_AT, cite, explain_score, is_known, probability, score
+from streamnb.models.shared.families import Families, context_of
 
 
 class Estimators(State):

@@ -8,12 +8,8 @@ import numpy as np
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bools, Bytes, Floats, Floats2, Ints2, Longs, State
 from streamnb.models.base import Work
-from streamnb.models.bayes import log_joint, probability, score, two_likeliest, wants_evidence
-from streamnb.models.bitsets import slide_bitsets, toggle
-from streamnb.models.codebook import CODES
-from streamnb.models.counts import add
-from streamnb.models.families import add_to_families, slide_families
-from streamnb.models.miner import LONGEST
+from streamnb.models.encoding.codebook import CODES
+from streamnb.models.encoding.encoded_rows import EncodedRows
 from streamnb.models.papers.cover import (
     MOST_BLOCKS,
     Cover,
@@ -25,8 +21,12 @@ from streamnb.models.papers.cover import (
     locate,
 )
 from streamnb.models.papers.one_dependence import Estimators, explain_average, given_parent, score_average
-from streamnb.models.rows import Rows
-from streamnb.models.window import Window
+from streamnb.models.shared.bayes import log_joint, probability, score, two_likeliest, wants_evidence
+from streamnb.models.shared.bitsets import slide_bitsets, toggle
+from streamnb.models.shared.counts import add
+from streamnb.models.shared.families import add_to_families, slide_families
+from streamnb.models.shared.miner import LONGEST
+from streamnb.models.shared.window import Window
 
 _SCALINGS = 4
 
@@ -181,7 +181,7 @@ def _score(scorer: Scorer, patterns: Ints2, codes: Bytes, classes: int, scores: 
 
 @kernel
 def score_and_learn(
-    scorer: Scorer, patterns: Ints2, window: Window, rows: Rows, keys: Longs, work: Work
+    scorer: Scorer, patterns: Ints2, window: Window, rows: EncodedRows, keys: Longs, work: Work
 ) -> None:
     for row in range(rows.count):
         _score(scorer, patterns, rows.codes[row], rows.classes, rows.scores[row])

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamnb.core.state import Bools, Floats, Longs
 from streamnb.models.base import ModelOptions
-from streamnb.models.windowed import WindowModel
+from streamnb.models.window_model import WindowModel
 
 _YOUNG_ROWS = 2048
 _MOST_STEPS = 4

@@ -7,16 +7,25 @@ from typing import ClassVar
 import numpy as np
 
 from streamnb.core.state import Ints, Ints2, Longs, Longs2
-from streamnb.models.association import informative_columns
 from streamnb.models.base import ModelOptions, ModelStats, PatternReport
-from streamnb.models.bitsets import Bitsets
-from streamnb.models.codebook import CODES
-from streamnb.models.families import NONE
-from streamnb.models.miner import ALL_ROWS, LENGTH, OPPOSING, OWN, TARGET, Miner, as_pattern, least_rows
-from streamnb.models.papers.network import Network, NetworkModel
+from streamnb.models.encoding.codebook import CODES
+from streamnb.models.papers.bayes_network import Network, NetworkModel
 from streamnb.models.papers.planned import clear_gain
 from streamnb.models.parameters import Range
-from streamnb.models.reports import PATTERNS_LISTED, strongest_patterns
+from streamnb.models.shared.association import informative_columns
+from streamnb.models.shared.bitsets import Bitsets
+from streamnb.models.shared.families import NONE
+from streamnb.models.shared.miner import (
+    ALL_ROWS,
+    LENGTH,
+    OPPOSING,
+    OWN,
+    TARGET,
+    Miner,
+    as_pattern,
+    least_rows,
+)
+from streamnb.models.shared.reports import PATTERNS_LISTED, strongest_patterns
 
 _MINED_COLUMNS = 64
 _FEWEST_ROWS = 3

@@ -7,8 +7,8 @@ import numpy as np
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Floats2, Longs
 from streamnb.models.base import ModelOptions
-from streamnb.models.families import NONE
-from streamnb.models.papers.network import Network, NetworkModel, tally
+from streamnb.models.papers.bayes_network import Network, NetworkModel, count_in_context
+from streamnb.models.shared.families import NONE
 
 _STEP_CELLS = 1 << 14
 
@@ -104,7 +104,7 @@ def _bayes_score(network: Network, family: int, column: int, classes: int) -> fl
         for label in range(classes):
             rows = 0.0
             for code in range(1, counts.book.codes[column]):
-                hits, rows = tally(network, family, parent_code, 0, column, code, label)
+                hits, rows = count_in_context(network, family, parent_code, 0, column, code, label)
                 if rows == 0:
                     break
                 if hits:

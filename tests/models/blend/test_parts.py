@@ -6,11 +6,11 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from streamnb.core.lanes import LANES
+from streamnb.core.simd import LANES
 from streamnb.models.blend import trees
-from streamnb.models.blend.board import KEYS, MIXED, MIXED_CALMLY, VOTES
 from streamnb.models.blend.keys import SLOW, WEIGHT
 from streamnb.models.blend.subsets import EXACT, GRAINS, measure
+from streamnb.models.blend.workspace import KEYS, MIXED, MIXED_CALMLY, VOTES
 from tests.engine.streams import answers, new_engine, resumed
 from tests.models.blend.streams import Run, named
 

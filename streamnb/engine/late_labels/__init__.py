@@ -1,0 +1,1 @@
+"""Keeping rows until their labels come, and joining the two."""

@@ -1,0 +1,1 @@
+"""Telling a row's label, id and time from its features."""

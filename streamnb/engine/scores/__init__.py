@@ -1,0 +1,1 @@
+"""Scoring the predictions as they were served."""

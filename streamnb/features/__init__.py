@@ -1,0 +1,1 @@
+"""What is derived from a row's cells before a model sees them."""

@@ -1,0 +1,244 @@
+"""Growing one tree on the other trees' residuals, in place of the oldest."""
+
+import numpy as np
+
+from streamnb.core.kernel import inner, kernel
+from streamnb.core.simd import (
+    LANES,
+    WIDE_BYTES,
+    Lanes,
+    last,
+    load,
+    load_wide,
+    maximum,
+    minimum,
+    single,
+    splat,
+    store,
+    total,
+)
+from streamnb.core.state import Bytes2, Ints, Singles, Singles2, State
+from streamnb.models.blend.trees import (
+    DEPTH,
+    LEAVES,
+    SIDES,
+    TREE_COUNT,
+    Trees,
+    descend,
+    find_leaf,
+    retire_oldest,
+)
+from streamnb.models.blend.workspace import draw_projection, fresh_rows, project, softmax_residual
+from streamnb.models.shared.window import place_of
+
+_STEP, _LARGEST_STEP, _PENALTY = 0.2, 3.0, 20.0
+_COLUMN_SHARE, _MOST_COLUMNS = 0.9, 40
+_FULL_PENALTY_ROWS = 8192
+_RESTING_TREES = 16
+_LEAST_SAMPLE, _MOST_SAMPLE = 2048, 8192
+_WIDE = WIDE_BYTES // 4
+_CURVATURE = np.array([0, 0, 0, 1], np.float32)
+_SLOPES = 1 - _CURVATURE
+
+
+class Miner(State):
+    trees: Trees
+    columns: Ints  # that this tree may split on
+    projection: Singles2
+    penalty: float
+
+    # The sample of rows.
+    size: int
+    place: Ints
+    node: Ints
+    weight: Singles
+    codes: Bytes2  # [row, index in `columns`]
+    summary: Singles2  # [row, lane]: the projected residual, then the curvature
+    picked: Ints
+
+    histogram: Singles2  # [node, (index * SIDES + code) * LANES + lane]
+    node_rows: Ints
+    order: Ints
+    order_key: Singles
+    leaf_sums: Singles2  # [leaf, class]: the residual, then the curvature
+
+    def __init__(self, trees: Trees) -> None:
+        self.trees = trees
+        self.place, self.node, self.picked = (np.zeros(_MOST_SAMPLE + 1, np.int32) for _ in range(3))
+        self.weight, self.summary = (
+            np.zeros(_MOST_SAMPLE, np.float32),
+            np.zeros((_MOST_SAMPLE, LANES), np.float32),
+        )
+        self.node_rows = np.zeros(2 * LEAVES, np.int32)
+        self.order, self.order_key = np.zeros(SIDES, np.int32), np.zeros(SIDES, np.float32)
+
+    def renew_oldest(self, columns: Ints, random: np.random.Generator, resting: bool) -> None:
+        """A resting ring shrinks, one tree at a time, and reads half as many rows."""
+        trees, board = self.trees, self.trees.board
+        for _ in range(min(2, trees.grown - trees.retired + 1 - (_RESTING_TREES if resting else TREE_COUNT))):
+            retire_oldest(trees)
+        count = min(max(round(len(columns) * _COLUMN_SHARE), 3), _MOST_COLUMNS)
+        self.columns = random.permutation(columns)[:count]
+        # Few rows, or a rare class, have little curvature, which the full penalty would swamp.
+        self.penalty = _PENALTY * min(board.pace**0.75, max(board.fresh / _FULL_PENALTY_ROWS, 0.04) ** 0.5)
+        self.projection = draw_projection(random, board.rows.classes)
+        self.size = min(max(_LEAST_SAMPLE, board.fresh // 4), _MOST_SAMPLE) // (2 if resting else 1)
+        if (self.codes.shape[1], self.leaf_sums.shape[1]) != (len(self.columns), 2 * board.stride):
+            self.codes = np.zeros((_MOST_SAMPLE, len(self.columns)), np.uint8)
+            self.histogram = np.zeros((LEAVES, len(self.columns) * SIDES * LANES), np.float32)
+            self.leaf_sums = np.zeros((LEAVES, 2 * board.stride), np.float32)
+        _sample(self, random.random())
+        _grow(self)
+        _plant(self)
+
+
+@inner
+def _curvature(residual: Lanes) -> Lanes:
+    miss = maximum(residual, 0 - residual)
+    return miss * (1 - miss)
+
+
+@kernel
+def _sample(miner: Miner, offset: float) -> None:
+    """Draw rows in proportion to their surprise, weighted so that sums stay unbiased."""
+    trees, board = miner.trees, miner.trees.board
+    window, stride, fresh = board.window, board.stride, fresh_rows(board)
+    mass = 0.0
+    for age in range(0, fresh, 8):
+        mass += trees.surprise[place_of(window, age)] * 8
+    floor = single(0.1 * mass / fresh + 1e-4)
+    rate = single(0.95 * miner.size / (mass + floor * fresh) if fresh > miner.size else 1e6)
+    size, due = 0, int(offset * 65536)
+    for age in range(fresh):
+        place = place_of(window, age)
+        due += int(min(single(1), (trees.surprise[place] + floor) * rate) * single(65536))
+        miner.place[size] = place
+        size = min(due >> 16, miner.size)
+    miner.size = size
+    for row in range(size):
+        place, stands_for = miner.place[row], board.stands_for[miner.place[row]]
+        miner.weight[row] = stands_for / min(single(1), (trees.surprise[place] + floor) * rate)
+        surprise = softmax_residual(board, board.latest_prior, trees.score[place], 0, window.label[place])
+        trees.surprise[place], bend = surprise * stands_for, splat(0)
+        for lane in range(0, stride, LANES):
+            bend += _curvature(load(board.residual, lane))
+        summary = project(board, miner.projection) + load(_CURVATURE, 0) * total(bend)
+        store(miner.summary, row * LANES, summary * miner.weight[row])
+        for index in range(len(miner.columns)):
+            miner.codes[row, index] = window.codes[place, miner.columns[index]] & SIDES - 1
+        miner.node[row] = 1
+
+
+@inner
+def _worth(sums: Lanes, penalty: float) -> float:
+    return total(sums * sums * load(_SLOPES, 0)) / (last(sums) + penalty)
+
+
+@inner
+def _order_codes(miner: Miner, histogram: Singles, start: int, codes: int, lane: int) -> None:
+    """Sort a category's codes by their mean residual, so that the best set of them is a prefix."""
+    for code in range(codes):
+        at = start + code * LANES
+        key, slot = histogram[at + lane] / (histogram[at + LANES - 1] + single(miner.penalty)), code
+        while slot and miner.order_key[slot - 1] > key:
+            miner.order[slot], miner.order_key[slot] = miner.order[slot - 1], miner.order_key[slot - 1]
+            slot -= 1
+        miner.order[slot], miner.order_key[slot] = code, key
+
+
+@inner
+def _split(miner: Miner, node: int, tree: int) -> None:
+    board, histogram, whole = miner.trees.board, miner.histogram[node], splat(0)
+    for code in range(SIDES):
+        whole += load(histogram, code * LANES)
+    penalty = single(miner.penalty)
+    best, best_index, best_right = _worth(whole, penalty) + single(1e-4), 0, 0
+    for index in range(len(miner.columns) if miner.node_rows[node] >= 4 else 0):
+        column, start = miner.columns[index], index * SIDES * LANES
+        codes, ordered = min(board.scales.book.codes[column], SIDES), board.scales.book.bins[column] > 0
+        if not ordered:
+            _order_codes(miner, histogram, start, codes, (tree + node) % min(board.rows.classes, 3))
+        left, taken = splat(0), 0
+        for rank in range(codes - 1):
+            code = rank if ordered else miner.order[rank]
+            left += load(histogram, start + code * LANES)
+            taken |= 1 << code
+            worth = _worth(left, penalty) + _worth(whole - left, penalty)
+            if worth > best:
+                best, best_index, best_right = worth, index, ~taken
+    miner.trees.column[tree, node], miner.trees.right[tree, node] = best_index, best_right
+
+
+@inner
+def _is_smaller(node_rows: Ints, node: int) -> bool:
+    """Than its sibling; of two that are equal, the left."""
+    return bool(2 * node_rows[node] + (node & 1) <= 2 * node_rows[node ^ 1])
+
+
+@kernel
+def _grow(miner: Miner) -> None:
+    """Level by level. Only the smaller of two children is counted; the other is the parent's remainder."""
+    trees, histogram, node_rows = miner.trees, miner.histogram, miner.node_rows
+    tree, length = trees.grown % TREE_COUNT, histogram.shape[1]
+    for node in range(2 * LEAVES):
+        node_rows[node] = 0
+    node_rows[0], node_rows[1] = miner.size + 1, miner.size
+    for depth in range(DEPTH):
+        first, picked = 1 << depth, 0
+        for row in range(miner.size):
+            miner.picked[picked] = row
+            picked += _is_smaller(node_rows, miner.node[row])
+        for node in range(first, 2 * first):
+            for at in range(0, length if _is_smaller(node_rows, node) else 0, LANES):
+                store(histogram[node], at, splat(0))
+        for index in range(picked):
+            row = miner.picked[index]
+            summary, codes, start = load(miner.summary[row], 0), miner.codes[row], miner.node[row] * length
+            for column in range(len(codes)):
+                at = start + (column * SIDES + codes[column]) * LANES
+                store(histogram, at, load(histogram, at) + summary)
+        for node in range(first, 2 * first):
+            for at in range(0, 0 if _is_smaller(node_rows, node) else length, _WIDE):
+                store(
+                    histogram[node],
+                    at,
+                    load_wide(histogram[node // 2], at) - load_wide(histogram[node ^ 1], at),
+                )
+            _split(miner, node, tree)
+        for row in range(miner.size):
+            miner.node[row] = node = descend(
+                trees.column[tree], trees.right[tree], miner.codes[row], miner.node[row]
+            )
+            node_rows[node] += 1
+    for node in range(1, LEAVES):
+        trees.column[tree, node] = miner.columns[trees.column[tree, node]]
+
+
+@kernel
+def _plant(miner: Miner) -> None:
+    """Give the leaves their Newton steps, and add the tree to every fresh row's score."""
+    trees, board, sums = miner.trees, miner.trees.board, miner.leaf_sums
+    window, stride, tree = board.window, board.stride, trees.grown % TREE_COUNT
+    weight, leaves = trees.weight[tree], trees.leaf[tree]
+    for at in range(0, sums.size, LANES):
+        store(sums, at, splat(0))
+    for row in range(miner.size):
+        place, at = miner.place[row], (miner.node[row] - LEAVES) * 2 * stride
+        softmax_residual(board, board.latest_prior, trees.score[place], 0, window.label[place])
+        for lane in range(at, at + stride, LANES):
+            residual = load(board.residual, lane - at)
+            store(sums, lane, load(sums, lane) + residual * miner.weight[row])
+            store(sums, lane + stride, load(sums, lane + stride) + _curvature(residual) * miner.weight[row])
+    for leaf in range(LEAVES):
+        for lane in range(0, stride, LANES):
+            step = load(sums[leaf], lane) / (load(sums[leaf], stride + lane) + miner.penalty)
+            store(weight[leaf], lane, minimum(maximum(step, -_LARGEST_STEP), _LARGEST_STEP) * _STEP)
+            store(trees.lately[tree, leaf], lane, splat(0))
+    for age in range(fresh_rows(board)):
+        place = place_of(window, age)
+        leaves[place] = leaf = find_leaf(trees.column[tree], trees.right[tree], window.codes[place])
+        for lane in range(0, stride, LANES):
+            store(
+                trees.score[place], lane, load(trees.score[place], lane) + load(weight, leaf * stride + lane)
+            )
+    trees.grown += 1

@@ -1,0 +1,52 @@
+"""Remembering a mixer's inputs as they were served, to train it on them when the label comes.
+
+Scored afresh, a late row would see the labels of the rows just before it, which no prediction can.
+"""
+
+import numpy as np
+
+from streamnb.core.kernel import inner
+from streamnb.core.simd import LANES, load, store
+from streamnb.core.state import Ints, Longs, Singles, Singles2, State
+from streamnb.models.base import Work
+from streamnb.models.encoding.encoded_rows import EncodedRows
+
+# What `recall` answers in place of a slot.
+AS_IT_IS, FORGOTTEN = -1, -2
+_SLOTS, _MOST_NUMBERS = 1024, 1 << 21
+
+
+class Served(State):
+    """When more rows wait than there are slots, those that hold one keep it, and form a sample."""
+
+    inputs: Singles2  # [slot, input * stride + class]
+    ticket: Longs  # of the row in each slot, or -1
+    classes: Ints  # how many there were when it was served
+    newest: int  # ticket
+    wait: int  # in tickets: about the longest that labels have lately taken; zero before the first
+
+    def clear(self, length: int) -> None:
+        slots = min(_SLOTS, _MOST_NUMBERS // length)
+        self.inputs = np.zeros((slots, length), np.float32)
+        self.ticket, self.classes = np.full(slots, -1, np.int64), np.zeros(slots, np.int32)
+
+
+@inner
+def recall(served: Served, work: Work, rows: EncodedRows, row: int, inputs: Singles) -> int:
+    """Keep the inputs of a row that will wait. For a late label, return the slot that holds its row's."""
+    ticket = int(work.ticket[rows.step[row]])
+    if ticket < 0:
+        return AS_IT_IS
+    slot = ticket % len(served.ticket)
+    if rows.serve[row]:
+        served.newest = ticket
+        if served.ticket[slot] < 0 or 0 < 2 * served.wait < ticket - served.ticket[slot]:
+            served.ticket[slot], served.classes[slot] = ticket, rows.classes
+            for at in range(0, len(inputs), LANES):
+                store(served.inputs[slot], at, load(inputs, at))
+        return AS_IT_IS
+    served.wait = max(served.wait - served.wait // 256, served.newest - ticket + 1)
+    if served.ticket[slot] != ticket:
+        return FORGOTTEN
+    served.ticket[slot] = -1
+    return slot if rows.label[row] < served.classes[slot] else FORGOTTEN

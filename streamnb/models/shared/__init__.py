@@ -1,0 +1,1 @@
+"""The parts that several models are built from: window, counts, miner and genetic search."""
