@@ -1,6 +1,6 @@
 """Records a state of every model, and what it goes on to predict: `python -m tests.frozen.record`.
 
-Run it once for each new state format. The folders of earlier formats stay as they are, for ever.
+Run it once for each released state format. The folders of earlier formats stay as they are, for ever.
 """
 
 import json

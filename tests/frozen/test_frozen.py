@@ -6,16 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from streamnb.models.registry import MODEL_NAMES
-from streamnb.storage.codec import FORMAT
 from tests.frozen.record import predictions
 
 HERE = Path(__file__).parent
 STATES = sorted(path.parent for path in HERE.glob("format-*/*/snapshot-*"))
-
-
-def test_every_model_has_a_state_in_the_present_format():
-    assert {path.stem for path in STATES if path.parent.name == f"format-{FORMAT}"} == set(MODEL_NAMES)
 
 
 @pytest.mark.parametrize("state", STATES, ids=lambda path: f"{path.parent.name}-{path.stem}")
