@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 
 import numpy as np
 
@@ -40,11 +39,6 @@ class Writer(ABC):
     def write(self, runs: Iterable[Predictions]) -> bytes:
         """One line for each prediction."""
         return b"".join([self._lines(run) for run in runs])
-
-    def messages(self, run: Predictions) -> list[bytes]:
-        """Each prediction by itself, with no line end."""
-        text = bytes(self._lines(run))
-        return [text[start : end - 1] for start, end in pairwise([0, *self._output.ends.tolist()])]
 
     def _lines(self, run: Predictions) -> memoryview:
         output, rows = self._output, len(run.predicted)

@@ -61,7 +61,7 @@ writer = JsonWriter()
 @given(st.lists(texts, max_size=4), st.lists(texts, min_size=1, max_size=4, unique=True), st.integers(0, 99))
 def test_json_reads_back_and_holds_no_control_character(ids, classes, seed):
     run = predictions(ids, classes, np.random.default_rng(seed).dirichlet([0.2] * len(classes), len(ids)))
-    messages = writer.messages(run)
+    messages = writer.write([run]).splitlines()
     assert writer.write([run, run]) == b"".join(message + b"\n" for message in messages) * 2
     for message, name, probabilities in zip(messages, run.ids(), run.probabilities.tolist(), strict=True):
         assert not drives_a_terminal(message.decode())
@@ -78,7 +78,7 @@ def test_json_reads_back_and_holds_no_control_character(ids, classes, seed):
 def test_evidence():
     text, start, end = spans(['town = "\x1b"', "size = 3", "", ""])
     terms = Explanations(text, start.reshape(2, 2), end.reshape(2, 2), np.array([[12.5, 0.25], [0, 0]]))
-    messages = JsonWriter().messages(predictions(["a", "b"], ["x"], [1, 1], explanations=terms))
+    messages = JsonWriter().write([predictions(["a", "b"], ["x"], [1, 1], explanations=terms)]).splitlines()
     assert [json.loads(message)["evidence"] for message in messages] == [
         [{"term": 'town = "\x1b"', "weight": 12.5}, {"term": "size = 3", "weight": 0.25}],
         [],
