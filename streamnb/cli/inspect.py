@@ -43,7 +43,7 @@ def _read(settings: InspectSettings) -> "Snapshot":
     if is_kafka(settings.state):
         import asyncio
 
-        from streamnb.daemon.kafka.inspect import read_topic_state
+        from streamnb.daemon.kafka.saved_shard import read_topic_state
 
         return asyncio.run(read_topic_state(settings.state, settings.kafka, settings.shard))
     if settings.shard:

@@ -21,7 +21,7 @@ _READ_AHEAD = 2
 _LABEL_ROWS = 4_096
 
 
-class Feed:
+class ReadAhead:
     """A source that is read ahead, into a bounded queue."""
 
     def __init__(self, source: Source, arrival: asyncio.Event) -> None:
@@ -29,7 +29,7 @@ class Feed:
         self.waiting: deque[Delivery] = deque()
         self._arrival = arrival
         self._room = asyncio.Event()
-        self._pump = asyncio.create_task(self._read_ahead())
+        self._pump = asyncio.create_task(self._fill())
         self._pump.add_done_callback(lambda _: arrival.set())
 
     @property
@@ -62,7 +62,7 @@ class Feed:
             self._pump.exception()  # a failure further on no longer matters
         self.waiting.clear()
 
-    async def _read_ahead(self) -> None:
+    async def _fill(self) -> None:
         while delivery := await self.source.read():
             self.waiting.append(delivery)
             self._arrival.set()
@@ -82,19 +82,19 @@ class Merge:
         self.stopped = False
         self.failure: StreamnbError | None = None
         self._arrival = asyncio.Event()
-        self._rows = Feed(rows, self._arrival)
-        self._labels = None if labels is None else Feed(labels, self._arrival)
-        self._feeds = [self._rows] if self._labels is None else [self._rows, self._labels]
+        self._rows = ReadAhead(rows, self._arrival)
+        self._labels = None if labels is None else ReadAhead(labels, self._arrival)
+        self._sources = [self._rows] if self._labels is None else [self._rows, self._labels]
         self._quiet_seconds = 0.0
 
     def stop(self) -> None:
         self.stopped = True
-        for feed in self._feeds:
-            feed.stop()
+        for source in self._sources:
+            source.stop()
 
     def close(self) -> None:
-        for feed in self._feeds:
-            feed.abandon()
+        for source in self._sources:
+            source.abandon()
 
     async def until_failure(self, processor: Processor) -> AsyncIterator[tuple[Delivery, bool]]:
         """A source's failure is left in `failure`: what came before it is sound, and is still to be saved."""
@@ -132,10 +132,13 @@ class Merge:
                 await self._wait()
 
         # One of the two has ended, so the other has nothing more to wait for.
-        for feed in self._feeds:
-            while not feed.ended:
-                if feed.waiting:
-                    yield feed.take(_LABEL_ROWS if feed is labels else processor.step_rows), feed is labels
+        for source in self._sources:
+            while not source.ended:
+                if source.waiting:
+                    yield (
+                        source.take(_LABEL_ROWS if source is labels else processor.step_rows),
+                        source is labels,
+                    )
                 else:
                     await self._wait()
 

@@ -50,7 +50,7 @@ class Pipeline:
         self._journal = folder if connections.needs_journal else None
         self._merge = Merge(connections.input, connections.labels, progress.filled_block)
         self._publisher = Publisher(connections, monitor, self.stop)
-        # Held from a step until its outcome is queued, so that a save sees engine and output agree.
+        # Held from a step until its processed is queued, so that a save sees engine and output agree.
         self._turn = asyncio.Lock()
         self._unsaved: dict[str, Delivery] = {}
         self._stepped = False
@@ -111,14 +111,14 @@ class Pipeline:
             self._ended.set()
 
     def _step(self, delivery: Delivery, role: str) -> Publication:
-        outcome = self._processor.process(delivery.parsed, role == LABELS, spell=delivery.rows <= _FEW_ROWS)
-        rejects = delivery.parsed.further_parts + outcome.rejects if self._connections.rejects else []
+        processed = self._processor.process(delivery.parsed, role == LABELS, spell=delivery.rows <= _FEW_ROWS)
+        rejects = delivery.parsed.further_parts + processed.rejects if self._connections.rejects else []
         lines = reject_lines(rejects, delivery.source, delivery.unit)
-        if delivery.rows or outcome.rejects or rejects:
+        if delivery.rows or processed.rejects or rejects:
             self._progress.blank = False
             if self._journal is not None:
                 self._journal.journal(to_entry(delivery, role, lines))
-        return Publication(delivery, outcome, lines)
+        return Publication(delivery, processed, lines)
 
     async def _save_periodically(self) -> None:
         saved_at, work_saved = time.monotonic(), 0.0

@@ -20,7 +20,7 @@ _FIRST_STEP_ROWS = 256
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Processed:
     step: Step
     lines: bytes  # empty if there is no writer, or `spell` was off
     positions: NDArray[np.int64]  # for each prediction, the `batch.position` of its record
@@ -45,7 +45,7 @@ class Processor:
         if self.writer is not None:
             self.writer.warm_up()
 
-    def process(self, parsed: Parsed, labels: bool = False, spell: bool = True) -> Outcome:
+    def process(self, parsed: Parsed, labels: bool = False, spell: bool = True) -> Processed:
         """`labels` says that the records come from the second source."""
         started, batch = time.perf_counter(), parsed.batch
         if parsed.columns and parsed.columns != self._columns and not labels:
@@ -54,7 +54,7 @@ class Processor:
         step = self.engine.step_labels(batch) if labels else self.engine.step(batch)
         self.engine.count_refused(len(parsed.rejects))
         rejects = parsed.rejects + [parsed.reject(*refusal) for refusal in step.refused]
-        outcome = Outcome(
+        processed = Processed(
             step,
             self.writer.write(step.runs) if self.writer and spell else b"",
             np.concatenate([batch.position[run.rows] for run in step.runs] or [batch.position[:0]]),
@@ -66,6 +66,6 @@ class Processor:
         self.busy_seconds += seconds
         if batch.rows and not labels:
             in_time = int(batch.rows * _STEP_SECONDS / seconds)
-            in_memory = _STEP_PROBABILITIES // (len(outcome.stats.classes) + 1)
+            in_memory = _STEP_PROBABILITIES // (len(processed.stats.classes) + 1)
             self.step_rows = max(1, min(in_time, in_memory, 4 * self.step_rows))
-        return outcome
+        return processed

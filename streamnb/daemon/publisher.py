@@ -10,7 +10,7 @@ from streamnb.connectors.base import Lines
 from streamnb.connectors.delivery import Delivery
 from streamnb.connectors.worker import Worker
 from streamnb.core.errors import StreamnbError
-from streamnb.daemon.processor import Outcome
+from streamnb.daemon.processor import Processed
 from streamnb.daemon.reporter import Reporter
 from streamnb.daemon.wiring import Connections
 from streamnb.telemetry.monitor import Monitor
@@ -18,7 +18,7 @@ from streamnb.telemetry.monitor import Monitor
 
 class Publication(NamedTuple):
     delivery: Delivery
-    outcome: Outcome
+    processed: Processed
     reject_lines: bytes
 
 
@@ -47,20 +47,20 @@ class Publisher:
             self._speller.close()
             self._reporter.close()
 
-    async def _publish(self, delivery: Delivery, outcome: Outcome, reject_lines: bytes) -> None:
+    async def _publish(self, delivery: Delivery, processed: Processed, reject_lines: bytes) -> None:
         with self._monitor.busy("writing predictions"):
             if reject_lines and self._rejects is not None:
-                rejects = delivery.parsed.further_parts + outcome.rejects
+                rejects = delivery.parsed.further_parts + processed.rejects
                 positions = np.array([reject.position for reject in rejects])
                 try:
                     await self._rejects.write(Lines(reject_lines, positions, delivery.origin))
                 except BrokenPipeError:
                     raise StreamnbError("nothing is reading --rejects any more") from None
-            if len(outcome.positions) and not self.reader_gone:
-                lines = outcome.lines or await self._speller.run(self._writer.write, outcome.step.runs)
+            if len(processed.positions) and not self.reader_gone:
+                lines = processed.lines or await self._speller.run(self._writer.write, processed.step.runs)
                 try:
-                    await self._output.write(Lines(lines, outcome.positions, delivery.origin))
+                    await self._output.write(Lines(lines, processed.positions, delivery.origin))
                 except BrokenPipeError:
                     self.reader_gone = True
                     self._on_reader_gone()
-        self._reporter.published(outcome, delivery.arrived, delivery.source, delivery.unit)
+        self._reporter.published(processed, delivery.arrived, delivery.source, delivery.unit)

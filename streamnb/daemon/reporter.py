@@ -4,7 +4,7 @@ import logging
 import time
 
 from streamnb.core.errors import StreamnbError
-from streamnb.daemon.processor import Outcome
+from streamnb.daemon.processor import Processed
 from streamnb.formats.parsed import Reject
 from streamnb.telemetry.monitor import Monitor
 
@@ -29,14 +29,14 @@ class Reporter:
         self._checked = time.monotonic()
         self._withheld = 0
 
-    def published(self, outcome: Outcome, arrived: float, source: str, unit: str, shard: int = 0) -> None:
+    def published(self, processed: Processed, arrived: float, source: str, unit: str, shard: int = 0) -> None:
         """`arrived` is the `time.perf_counter()` at which the records were read."""
         seconds = time.perf_counter() - arrived
-        self._monitor.batch_done(len(outcome.positions), outcome.step.late_labels, seconds)
-        self._monitor.shard(shard).stats = outcome.stats
-        for warning in outcome.warnings:
+        self._monitor.batch_done(len(processed.positions), processed.step.late_labels, seconds)
+        self._monitor.shard(shard).stats = processed.stats
+        for warning in processed.warnings:
             log.warning("%s", warning)
-        self.refused(outcome.rejects, source, unit)
+        self.refused(processed.rejects, source, unit)
 
     def refused(self, rejects: list[Reject], source: str, unit: str) -> None:
         if not rejects:

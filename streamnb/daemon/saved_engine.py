@@ -5,7 +5,7 @@ from pathlib import Path
 
 from streamnb.core.errors import UsageError
 from streamnb.core.saved import Snapshot
-from streamnb.daemon.processor import Outcome, Processor
+from streamnb.daemon.processor import Processed, Processor
 from streamnb.daemon.progress import LABELS, Progress, from_entry
 from streamnb.engine.engine import Engine
 from streamnb.formats.parsed import Hints
@@ -42,7 +42,7 @@ class Recovery:
         self._save = save
         self._engine: Engine | None = None
 
-    def redo(self, writer: Writer | None = None) -> Iterator[tuple[Outcome, bytes]]:
+    def redo(self, writer: Writer | None = None) -> Iterator[tuple[Processed, bytes]]:
         """Do each journalled step again, and yield its outcome and its lines of rejects."""
         if not self.journalled:
             return

@@ -34,7 +34,7 @@ async def serve(job: Job, monitor: Monitor) -> int:
 
         return await feed(job, job.feed, monitor)
     if not job.replay and is_kafka(job.sources[0]) and is_kafka(job.output):
-        from streamnb.daemon.kafka.member import serve_kafka
+        from streamnb.daemon.kafka.group_member import serve_kafka
 
         return await serve_kafka(job, monitor)
     async with contextlib.AsyncExitStack() as stack:
@@ -116,10 +116,10 @@ class _Service:
         """A file gets the journal's lines again. A pipe has had them, or had all but the last few."""
         steps = recovery.redo(self._writer if OUTPUT in rewound else None)
         while step := await self._worker.run(next, steps, None):
-            outcome, reject_lines = step
-            for role, data in ((OUTPUT, outcome.lines), (REJECTS, reject_lines)):
+            processed, reject_lines = step
+            for role, data in ((OUTPUT, processed.lines), (REJECTS, reject_lines)):
                 if role in rewound:
-                    await connections.sinks[role].write(Lines(data, outcome.positions[:0]))
+                    await connections.sinks[role].write(Lines(data, processed.positions[:0]))
 
 
 async def _open_sources(connections: Connections, progress: Progress) -> bool:

@@ -13,8 +13,8 @@ from streamnb.connectors.kafka.address import is_kafka
 from streamnb.connectors.pipes import PipeSink, PipeSource
 from streamnb.core.errors import UsageError
 from streamnb.daemon.job import Job
-from streamnb.daemon.pacing import Paced, Ranged, parse_point
 from streamnb.daemon.progress import INPUT, LABELS, OUTPUT, REJECTS
+from streamnb.daemon.replay_controls import BoundedSource, PacedSource, parse_bound
 from streamnb.engine.config import EngineConfig
 from streamnb.engine.roles.column_roles import USUAL_LABELS
 from streamnb.formats.parsed import Hints
@@ -87,11 +87,11 @@ def input_source(job: Job, config: EngineConfig, monitor: Monitor) -> Source:
             raise UsageError("--speed needs --time, the column that says when each row happened")
         if job.start is not None or job.stop is not None:
             start, stop = (
-                parse_point("--from", job.start, config.time),
-                parse_point("--to", job.stop, config.time),
+                parse_bound("--from", job.start, config.time),
+                parse_bound("--to", job.stop, config.time),
             )
-            source = Ranged(source, start, stop, config.time)
-    return source if job.speed is None else Paced(source, job.speed, config.time)
+            source = BoundedSource(source, start, stop, config.time)
+    return source if job.speed is None else PacedSource(source, job.speed, config.time)
 
 
 def _source(job: Job, places: tuple[str, ...], role: str, config: EngineConfig, monitor: Monitor) -> Source:
@@ -101,7 +101,7 @@ def _source(job: Job, places: tuple[str, ...], role: str, config: EngineConfig, 
     if len(places) > 1:
         raise UsageError("several archives must all be files: a pipe or a topic can only be replayed alone")
     if is_kafka(places[0]):
-        from streamnb.daemon.kafka.connect import kafka_source
+        from streamnb.daemon.kafka.topic_wiring import kafka_source
 
         return kafka_source(job, places[0], role, hints_for(config), monitor)
     return PipeSource(places[0], hints_for(config))
@@ -109,7 +109,7 @@ def _source(job: Job, places: tuple[str, ...], role: str, config: EngineConfig, 
 
 def _sink(job: Job, place: str, header: bytes, whole: bool, monitor: Monitor) -> Sink:
     if is_kafka(place):
-        from streamnb.daemon.kafka.connect import kafka_sink
+        from streamnb.daemon.kafka.topic_wiring import kafka_sink
 
         return kafka_sink(job, place, monitor)
     # /dev/stdout may lead to a file, but that file is the shell's to replace or append to.

@@ -16,7 +16,6 @@ from streamnb.connectors.kafka.cluster import Cluster
 from streamnb.connectors.kafka.fetcher import GapError
 from streamnb.connectors.kafka.offset_range import committed_batches
 from streamnb.connectors.kafka.producer import Destination, MessageSet, Producer, ProducerFailed
-from streamnb.connectors.kafka.reader import TURN_SECONDS, TopicReader
 from streamnb.connectors.kafka.security import KafkaSecurity
 from streamnb.connectors.kafka.state_log import (
     ensure_state_topic,
@@ -24,6 +23,7 @@ from streamnb.connectors.kafka.state_log import (
     read_state_log,
     snapshot_messages,
 )
+from streamnb.connectors.kafka.topic_reader import TURN_SECONDS, TopicReader
 from streamnb.core.errors import StreamnbError, UsageError
 from streamnb.telemetry.monitor import Monitor
 
@@ -75,8 +75,8 @@ def test_reader_sees_what_a_read_committed_consumer_sees(events):
     for start in (0, 1, 5, 9):
         found = [
             pair
-            for s in offset_ranges(events, start, most=2)
-            for pair in zip(s.offsets, s.values, strict=True)
+            for part in offset_ranges(events, start, most=2)
+            for pair in zip(part.offsets, part.values, strict=True)
         ]
         assert found == [pair for pair in expected if pair[0] >= start]
 

@@ -100,11 +100,11 @@ class Cluster:
                 self._nodes.sort(key=node.__eq__)
         return await self.ask(last, request)
 
-    async def ask(self, node: Node, request: Any, lane: object = None) -> Any:
-        """A broker answers one request at a time on each connection, so a long poll takes its own `lane`."""
+    async def ask(self, node: Node, request: Any, owner: object = None) -> Any:
+        """A connection carries one request at a time, so each `owner` of long polls gets its own."""
         connection = None
         try:
-            connection = await self._connection(node, lane)
+            connection = await self._connection(node, owner)
             reply = await connection.send(request)
         except _LOGIN_ERRORS as error:
             raise StreamnbError(self._login_failure(node, error)) from None
@@ -123,13 +123,13 @@ class Cluster:
         self._hang_ups = None
         return reply
 
-    async def _connection(self, node: Node, lane: object) -> Any:
-        async with self._connecting[node, lane]:
-            connection = self._connections.get((node, lane))
+    async def _connection(self, node: Node, owner: object) -> Any:
+        async with self._connecting[node, owner]:
+            connection = self._connections.get((node, owner))
             if connection is None or not connection.connected():
                 host, _, port = node.rpartition(":")
                 connection = await create_conn(host.strip("[]"), int(port), **self._options)
-                self._connections[node, lane] = connection
+                self._connections[node, owner] = connection
             return connection
 
     def _note_hang_up(self, node: Node, error: Exception) -> None:
@@ -192,12 +192,12 @@ class Cluster:
             log.warning("waiting for the Kafka broker at %s: %s", self, self._trouble or "no answer")
         self._overdue.add(wait)
 
-    def close_lane(self, lane: object) -> None:
-        for key in [key for key in self._connecting if key[1] is lane]:
+    def disconnect(self, owner: object) -> None:
+        for key in [key for key in self._connecting if key[1] is owner]:
             del self._connecting[key]
             if connection := self._connections.pop(key, None):
                 connection.close()
 
     def close(self) -> None:
-        for lane in {lane for _, lane in self._connecting}:
-            self.close_lane(lane)
+        for owner in {owner for _, owner in self._connecting}:
+            self.disconnect(owner)

@@ -38,7 +38,7 @@ class GapError(StreamnbError):
 
 
 @dataclass
-class Inbox:
+class FetchBuffer:
     """What has been fetched from one partition, which is everything before `offset`."""
 
     offset: int
@@ -61,11 +61,11 @@ class Inbox:
 
 
 class Fetcher:
-    """Keeps each inbox a little ahead of its reader, with one request at a time to each broker."""
+    """Keeps each buffer a little ahead of its reader, with one request at a time to each broker."""
 
-    def __init__(self, topic: Topic, inboxes: dict[int, Inbox], skip_gap: bool) -> None:
+    def __init__(self, topic: Topic, buffers: dict[int, FetchBuffer], skip_gap: bool) -> None:
         self._topic = topic
-        self._inboxes = inboxes
+        self._buffers = buffers
         self._skip_gap = skip_gap
         self._running: dict[Node | None, tuple[asyncio.Task[None], list[int]]] = {}
 
@@ -77,13 +77,13 @@ class Fetcher:
         """Raise what a finished request raised, and send those that are due."""
         for node in [node for node, (task, _) in self._running.items() if task.done()]:
             self._running.pop(node)[0].result()
-        inboxes = self._inboxes
+        buffers = self._buffers
         asked = {partition for _, partitions in self._running.values() for partition in partitions}
-        free = [number for number, inbox in inboxes.items() if number not in asked and not inbox.complete]
+        free = [number for number, buffer in buffers.items() if number not in asked and not buffer.complete]
         for node, partitions in self._topic.by_leader(free).items():
-            hungry = [number for number in partitions if len(inboxes[number].packed) < FETCHES_HELD]
+            hungry = [number for number in partitions if len(buffers[number].packed) < FETCHES_HELD]
             # A long poll on quiet partitions alone would hold up the next fetch for a busy one.
-            due = hungry == partitions or any(inboxes[number].behind for number in hungry)
+            due = hungry == partitions or any(buffers[number].behind for number in hungry)
             if due and node not in self._running:
                 self._running[node] = asyncio.create_task(self._fetch(node, hungry)), hungry
 
@@ -91,10 +91,10 @@ class Fetcher:
         for task in self.requests:
             if not task.cancel() and not task.cancelled():
                 task.exception()  # nobody needs it any more
-        self._topic.cluster.close_lane(self)
+        self._topic.cluster.disconnect(self)
 
     def unpack_next(self, partition: int) -> OffsetRange | None:
-        packed = self._inboxes[partition].packed
+        packed = self._buffers[partition].packed
         while packed:
             try:
                 return next(packed[0])
@@ -106,30 +106,30 @@ class Fetcher:
 
     async def _fetch(self, node: Node | None, partitions: list[int]) -> None:
         least, most = PARTITION_BYTES
-        share = min(max(least, FETCH_BYTES // len(self._inboxes)), most)
+        share = min(max(least, FETCH_BYTES // len(self._buffers)), most)
         for partition, code, _, latest, _, aborted, *_, data in await self._ask(node, partitions, share):
             if code:
                 await self._cross_gap(partition)
                 continue
-            inbox = self._inboxes[partition]
-            inbox.latest = latest
+            buffer = self._buffers[partition]
+            buffer.latest = latest
             try:
                 batches, stop = committed_batches(data or b"", aborted or ())
             except UNREADABLE as error:
                 raise self._unreadable(partition, error) from None
-            if inbox.end is not None:
-                stop = min(stop, inbox.end)
-            if stop > inbox.offset:
+            if buffer.end is not None:
+                stop = min(stop, buffer.end)
+            if stop > buffer.offset:
                 budget = share * UNPACKED_PER_FETCHED_BYTE
-                inbox.packed.append(unpack(partition, batches, inbox.offset, stop, budget))
-                inbox.offset = stop
-                # Brokers fill a reply in the order asked, so a partition that was served goes to the back.
-                self._inboxes[partition] = self._inboxes.pop(partition)
+                buffer.packed.append(unpack(partition, batches, buffer.offset, stop, budget))
+                buffer.offset = stop
+                # Brokers fill a reply in the order asked, so a partition that got some goes to the back.
+                self._buffers[partition] = self._buffers.pop(partition)
 
     async def _ask(self, node: Node | None, partitions: list[int], share: int) -> list[Any]:
-        topic, inboxes = self._topic, self._inboxes
-        wanted = [(partition, inboxes[partition].offset, share) for partition in partitions]
-        patience = 0 if any(inboxes[partition].behind for partition in partitions) else POLL_MILLISECONDS
+        topic, buffers = self._topic, self._buffers
+        wanted = [(partition, buffers[partition].offset, share) for partition in partitions]
+        patience = 0 if any(buffers[partition].behind for partition in partitions) else POLL_MILLISECONDS
         request = FetchRequest(patience, 1, FETCH_BYTES, READ_COMMITTED, [(topic.name, wanted)])
         failed = False
 
@@ -141,7 +141,7 @@ class Fetcher:
                 if list(topic.by_leader(partitions)) != [node]:
                     return []  # `top_up` deals the partitions out anew
             failed = True
-            reply = await topic.ask_leader(node, request, lane=self)
+            reply = await topic.ask_leader(node, request, owner=self)
             answers = [answer for _, answers in reply.topics for answer in answers]
             for _, code, *_ in answers:
                 if code != OffsetOutOfRangeError.errno:
@@ -151,18 +151,18 @@ class Fetcher:
         return await topic.cluster.patiently(attempt)
 
     async def _cross_gap(self, partition: int) -> None:
-        inbox = self._inboxes[partition]
+        buffer = self._buffers[partition]
         earliest = (await self._topic.offsets([partition], EARLIEST))[partition]
         where = f"topic {self._topic.name}, partition {partition}"
-        if inbox.offset < earliest:
-            gap = f"offsets {inbox.offset} to {earliest - 1} of {where} have been removed"
+        if buffer.offset < earliest:
+            gap = f"offsets {buffer.offset} to {earliest - 1} of {where} have been removed"
         else:
-            gap = f"{where} ends before offset {inbox.offset}: it was made anew, or has lost messages"
+            gap = f"{where} ends before offset {buffer.offset}: it was made anew, or has lost messages"
         if not self._skip_gap:
             raise GapError(gap)
         log.warning("%s; going on from offset %d", gap, earliest)
-        inbox.offset = earliest
-        inbox.packed.append(iter([replace(OffsetRange.of(partition, earliest, [], []), gap=True)]))
+        buffer.offset = earliest
+        buffer.packed.append(iter([replace(OffsetRange.of(partition, earliest, [], []), gap=True)]))
 
     def _unreadable(self, partition: int, error: Exception) -> StreamnbError:
         return StreamnbError(f"cannot read topic {self._topic.name}, partition {partition}: {error}")

@@ -1,4 +1,4 @@
-"""Runs of committed messages, out of the record batches that a broker sends."""
+"""Ranges of committed messages, out of the record batches that a broker sends."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -91,7 +91,7 @@ def committed_batches(data: bytes, aborted: Iterable[tuple[int, int]]) -> tuple[
 def unpack(partition: int, batches: list[Any], start: int, stop: int, budget: int) -> Iterator[OffsetRange]:
     """The offsets from `start` to `stop`, in ranges of about `budget` bytes however well they compress."""
 
-    def offset_range(end: int) -> OffsetRange:
+    def gathered(end: int) -> OffsetRange:
         return OffsetRange.of(partition, end, records, values).between(start, end)
 
     records: list[Any] = []
@@ -108,6 +108,6 @@ def unpack(partition: int, batches: list[Any], start: int, stop: int, budget: in
         if batch.next_offset >= stop:
             break
         if size >= budget:
-            yield offset_range(batch.next_offset)
+            yield gathered(batch.next_offset)
             records, values, size = [], [], 0
-    yield offset_range(stop)
+    yield gathered(stop)

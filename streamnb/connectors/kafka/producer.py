@@ -98,11 +98,8 @@ class Producer:
         queues: dict[tuple[str, int], list[MessageSet]] = {}
         for message_set in message_sets:
             if message_set.values:
-                place = (
-                    message_set.destination.topic,
-                    message_set.partition % message_set.destination.partitions,
-                )
-                queues.setdefault(place, []).append(message_set)
+                to = message_set.destination
+                queues.setdefault((to.topic, message_set.partition % to.partitions), []).append(message_set)
                 self._sent += len(message_set.values)
         sends = [asyncio.create_task(self._send_to(*place, queue)) for place, queue in queues.items()]
         try:
@@ -144,8 +141,8 @@ class Producer:
                 # aiokafka would commit after a failed send, so every receipt is awaited first.
                 first_offsets = await self.send(message_sets)
                 if offsets:
-                    progress = {TopicPartition(*place): offset for place, offset in offsets.items()}
-                    await self._client.send_offsets_to_transaction(progress, group)
+                    by_partition = {TopicPartition(*place): offset for place, offset in offsets.items()}
+                    await self._client.send_offsets_to_transaction(by_partition, group)
                 await self._client.commit_transaction()
         return first_offsets
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from streamnb.connectors.delivery import Delivery, Position
 from streamnb.connectors.kafka.offset_range import OffsetRange
-from streamnb.connectors.kafka.reader import TopicReader
 from streamnb.connectors.kafka.topic import EARLIEST, LATEST, Topic
+from streamnb.connectors.kafka.topic_reader import TopicReader
 from streamnb.connectors.worker import Worker
 from streamnb.core.batch import Batch
 from streamnb.formats.messages import MessageReader
@@ -20,18 +20,18 @@ from streamnb.telemetry.monitor import Monitor
 WATCH_SECONDS = 2.0
 
 
-class Bound(NamedTuple):
+class TopicBound(NamedTuple):
     """An offset, the same in each partition, or a message time in milliseconds."""
 
     value: int
     is_time: bool = False
 
 
-class Span(NamedTuple):
+class TopicSpan(NamedTuple):
     """The part of a topic that a replay reads. It never goes past the end that the topic has at the start."""
 
-    start: Bound | None = None
-    stop: Bound | None = None
+    start: TopicBound | None = None
+    stop: TopicBound | None = None
 
 
 def position_key(topic: Topic) -> str:
@@ -41,16 +41,15 @@ def position_key(topic: Topic) -> str:
 
 def parse_messages(reader: MessageReader, offset_range: OffsetRange) -> list[Parsed]:
     """Never empty, so that even a range without messages moves the position."""
-    parts = reader.read(
-        offset_range.values, offset_range.offsets, offset_range.seconds, f"{offset_range.partition}:"
-    )
+    id_prefix = f"{offset_range.partition}:"
+    parts = reader.read(offset_range.values, offset_range.offsets, offset_range.seconds, id_prefix)
     return list(parts) or [Parsed(Batch(0, 0), lambda _: (0, b""))]
 
 
 class KafkaSource:
     """Reads the partitions that belong to `shard`, from the earliest offset unless a position is saved.
 
-    Each delivery's `origin` is the offset_range that it is part of. `scored_into` is as for a `FileSource`.
+    Each delivery's `origin` is the `OffsetRange` that it is part of. `scored_into` is as for a `FileSource`.
     """
 
     rereadable = True
@@ -61,7 +60,7 @@ class KafkaSource:
         hints: Hints,
         monitor: Monitor,
         *,
-        span: Span | None = None,
+        span: TopicSpan | None = None,
         skip_gap: bool = False,
         shard: int = 0,
         shards: int = 1,
@@ -137,7 +136,7 @@ class KafkaSource:
     def _own_partitions(self) -> range:
         return range(self._shard, self._topic.partitions, self._shards)
 
-    async def _offsets_at(self, bound: Bound | None) -> dict[int, int]:
+    async def _offsets_at(self, bound: TopicBound | None) -> dict[int, int]:
         if bound is None:
             return {}
         if bound.is_time:

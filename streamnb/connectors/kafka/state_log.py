@@ -6,8 +6,8 @@ from typing import Any
 
 from streamnb.connectors.kafka.fetcher import GapError
 from streamnb.connectors.kafka.producer import BATCH_BYTES, Destination, MessageSet
-from streamnb.connectors.kafka.reader import TopicReader
 from streamnb.connectors.kafka.topic import EARLIEST, LATEST, Topic
+from streamnb.connectors.kafka.topic_reader import TopicReader
 from streamnb.core.errors import StreamnbError, UsageError
 
 # Only we remove anything from this topic.

@@ -133,10 +133,10 @@ class Topic:
             groups[self._leaders.get(partition)].append(partition)
         return groups
 
-    async def ask_leader(self, node: Node | None, request: Any, lane: object = None) -> Any:
+    async def ask_leader(self, node: Node | None, request: Any, owner: object = None) -> Any:
         if node is None:
             raise Unavailable(f"a partition of {self.name} has no leader")
-        return await self.cluster.ask(node, request, lane)
+        return await self.cluster.ask(node, request, owner)
 
     async def offsets(self, partitions: Iterable[int], when: int) -> dict[int, int]:
         """At EARLIEST, at LATEST (the end of what is committed), or the first at a time in milliseconds."""

@@ -18,7 +18,7 @@ from streamnb.core.batch import NUMBER, Batch
 from streamnb.core.errors import UsageError
 from streamnb.core.hashing import column_key
 from streamnb.daemon.job import Job
-from streamnb.daemon.kafka.connect import kafka_sink
+from streamnb.daemon.kafka.topic_wiring import kafka_sink
 from streamnb.daemon.reporter import Reporter, check_refused_share
 from streamnb.daemon.signals import on_stop_signal
 from streamnb.daemon.wiring import input_source, rejects_sink

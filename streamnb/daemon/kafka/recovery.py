@@ -13,8 +13,8 @@ from streamnb.connectors.worker import Worker
 from streamnb.core.errors import UsageError
 from streamnb.core.saved import Snapshot
 from streamnb.daemon.job import Job
-from streamnb.daemon.kafka.journal import positions_after, reread
-from streamnb.daemon.kafka.layout import Layout
+from streamnb.daemon.kafka.job_topics import JobTopics
+from streamnb.daemon.kafka.range_journal import positions_after, reread
 from streamnb.daemon.processor import Processor
 from streamnb.daemon.progress import INPUT, LABELS, Progress
 from streamnb.daemon.saved_engine import read_state
@@ -38,14 +38,14 @@ class Recovered:
     redo_seconds: float = 0.0
 
 
-def shard_snapshot(engine: Engine, progress: Progress, layout: Layout) -> Snapshot:
-    return {**progress.added_to(engine.snapshot()), _IDENTITY: layout.identity}
+def shard_snapshot(engine: Engine, progress: Progress, topics: JobTopics) -> Snapshot:
+    return {**progress.added_to(engine.snapshot()), _IDENTITY: topics.identity}
 
 
-async def preview(job: Job, layout: Layout, worker: Worker) -> Engine:
+async def preview(job: Job, topics: JobTopics, worker: Worker) -> Engine:
     """An engine like the shards', so that wrong settings are refused now and not at a failover."""
-    state = await read_state_log(layout.state, 0) if layout.state.partitions else StateLog()
-    snapshot = await worker.run(_last_snapshot, state, layout)
+    state = await read_state_log(topics.state, 0) if topics.state.partitions else StateLog()
+    snapshot = await worker.run(_last_snapshot, state, topics)
     if snapshot is None:
         return await worker.run(lambda: _restore(job, _seed(job)))
     try:
@@ -54,17 +54,17 @@ async def preview(job: Job, layout: Layout, worker: Worker) -> Engine:
         raise UsageError(f"{error} under a new --group") from None
 
 
-async def recover(job: Job, layout: Layout, shard: int, worker: Worker) -> Recovered:
+async def recover(job: Job, topics: JobTopics, shard: int, worker: Worker) -> Recovered:
     """The last owner must have been fenced, or it could commit more after we have looked."""
-    state = await read_state_log(layout.state, shard)
-    snapshot = await worker.run(_last_snapshot, state, layout)
+    state = await read_state_log(topics.state, shard)
+    snapshot = await worker.run(_last_snapshot, state, topics)
     if snapshot is None:
-        return await worker.run(_begin, job, layout, shard)
-    progress, same_topics = Progress.of(snapshot), snapshot[_IDENTITY] == layout.identity
+        return await worker.run(_begin, job, topics, shard)
+    progress, same_topics = Progress.of(snapshot), snapshot[_IDENTITY] == topics.identity
     settings = progress.engine_config
     engine = await worker.run(Engine.restore, settings, snapshot)
     started = time.monotonic()
-    whole = await _redo(job, layout, state, engine, Hints(**progress.hints), worker)
+    whole = await _redo(job, topics, state, engine, Hints(**progress.hints), worker)
     redo_seconds = time.monotonic() - started if state.entries else 0.0
     if state.entries:
         progress.positions, progress.blank = positions_after(state.entries), False
@@ -74,7 +74,7 @@ async def recover(job: Job, layout: Layout, shard: int, worker: Worker) -> Recov
     return Recovered(engine, progress, whole and same_topics and settings == job.engine, redo_seconds)
 
 
-def _last_snapshot(state: StateLog, layout: Layout) -> Snapshot | None:
+def _last_snapshot(state: StateLog, topics: JobTopics) -> Snapshot | None:
     """None unless the shard has consumed something, or was seeded."""
     if not state.snapshot:
         return None
@@ -82,9 +82,9 @@ def _last_snapshot(state: StateLog, layout: Layout) -> Snapshot | None:
     if Progress.of(snapshot).blank and not state.entries:
         return None
     for role, saved in snapshot[_IDENTITY].items():
-        if (given := layout.identity.get(role)) != saved:
+        if (given := topics.identity.get(role)) != saved:
             raise UsageError(
-                f"the state of group {layout.group} has {saved} as its {role}, not {given or 'none'}: "
+                f"the state of group {topics.group} has {saved} as its {role}, not {given or 'none'}: "
                 "name that again, or start afresh under a new --group"
             )
     return snapshot
@@ -103,16 +103,16 @@ def _seed(job: Job) -> Snapshot | None:
     return None
 
 
-def _begin(job: Job, layout: Layout, shard: int) -> Recovered:
+def _begin(job: Job, topics: JobTopics, shard: int) -> Recovered:
     progress = Progress(config=asdict(job.engine), blank=True)
     if (seed := _seed(job)) is not None:
         log.info("shard %d starts from the model in %s", shard, job.state)
         progress.blank = False
         # A model that was trained on these very topics must not learn the same records twice.
-        for role in layout.sources:
-            key = layout.identity[role]
+        for role in topics.sources:
+            key = topics.identity[role]
             offsets = Progress.of(seed).position(role).get(key, {})
-            own = {name: offset for name, offset in offsets.items() if int(name) % layout.shards == shard}
+            own = {name: offset for name, offset in offsets.items() if int(name) % topics.shards == shard}
             progress.move(role, {key: own})
             if own and role == INPUT:
                 log.info("shard %d goes on after the messages that this model has read", shard)
@@ -124,7 +124,7 @@ def _begin(job: Job, layout: Layout, shard: int) -> Recovered:
 
 
 async def _redo(
-    job: Job, layout: Layout, state: StateLog, engine: Engine, hints: Hints, worker: Worker
+    job: Job, topics: JobTopics, state: StateLog, engine: Engine, hints: Hints, worker: Worker
 ) -> bool:
     """Give the engine the journalled messages again, with no output. Returns whether all were still there."""
     processor, messages = Processor(engine), MessageReader(hints)
@@ -134,7 +134,7 @@ async def _redo(
             processor.process(parsed, labels=role == LABELS)
 
     try:
-        async with contextlib.aclosing(reread(state.entries, layout.sources)) as offset_ranges:
+        async with contextlib.aclosing(reread(state.entries, topics.sources)) as offset_ranges:
             async for role, offset_range in offset_ranges:
                 await worker.run(step, role, offset_range)
     except GapError as error:

@@ -12,7 +12,7 @@ from streamnb.connectors.kafka.source import KafkaSource
 from streamnb.connectors.worker import Worker, set_within
 from streamnb.daemon.job import Job
 from streamnb.daemon.kafka.committer import Committer, Work
-from streamnb.daemon.kafka.layout import Layout
+from streamnb.daemon.kafka.job_topics import JobTopics
 from streamnb.daemon.kafka.recovery import recover, shard_snapshot
 from streamnb.daemon.merge import Merge
 from streamnb.daemon.processor import Processor
@@ -37,7 +37,7 @@ SNAPSHOT_BYTES_PER_SECOND = 100_000
 _CHECK_SECONDS = 0.5
 
 
-class Shard:
+class OwnedShard:
     """If `run` fails, what it holds in memory is ahead of the topics, and worthless."""
 
     _processor: Processor
@@ -46,16 +46,16 @@ class Shard:
     def __init__(
         self,
         job: Job,
-        layout: Layout,
+        topics: JobTopics,
         destinations: dict[str, Destination],
         number: int,
         monitor: Monitor,
         on_serving: Callable[[], None],
     ) -> None:
         self.number = number
-        self.committer = Committer(layout, destinations, number, monitor)
+        self.committer = Committer(topics, destinations, number, monitor)
         self._on_serving = on_serving
-        self._job, self._layout, self._destinations, self._monitor = job, layout, destinations, monitor
+        self._job, self._topics, self._destinations, self._monitor = job, topics, destinations, monitor
         self._worker = Worker("engine")
         self._merge: Merge | None = None
         self._stepped: dict[tuple[str, int], int] = {}
@@ -99,12 +99,12 @@ class Shard:
         worker = self._worker
         with self._monitor.busy("taking over a shard"):
             await self.committer.producer.start()
-            recovered = await recover(self._job, self._layout, self.number, worker)
+            recovered = await recover(self._job, self._topics, self.number, worker)
             engine, self._progress = recovered.engine, recovered.progress
             self._processor = Processor(engine, JsonWriter())
             shown = self._monitor.shard(self.number)
             shown.stats, shown.describe = engine.stats(), lambda: worker.run(engine.describe)
-            sources = {role: await self._open(role, stack) for role in self._layout.sources}
+            sources = {role: await self._open(role, stack) for role in self._topics.sources}
             if not recovered.saved:
                 await self._commit_with_snapshot()
             elif recovered.redo_seconds:
@@ -114,7 +114,7 @@ class Shard:
         return sources
 
     async def _open(self, role: str, stack: contextlib.AsyncExitStack) -> KafkaSource:
-        job, topic, hints = self._job, self._layout.sources[role], Hints(**self._progress.hints)
+        job, topic, hints = self._job, self._topics.sources[role], Hints(**self._progress.hints)
         source = KafkaSource(
             topic, hints, self._monitor, skip_gap=job.skip_gap, shard=self.number, shards=job.shards
         )
@@ -137,12 +137,12 @@ class Shard:
                 await self._room.wait()
 
     def _step(self, delivery: Delivery, role: str) -> Work:
-        outcome = self._processor.process(delivery.parsed, labels=role == LABELS)
+        processed = self._processor.process(delivery.parsed, labels=role == LABELS)
         # The delivery may be any part of its origin: the one that follows the partition's last step.
-        partition, offsets = delivery.origin.partition, delivery.resume(None)[self._layout.identity[role]]
+        partition, offsets = delivery.origin.partition, delivery.resume(None)[self._topics.identity[role]]
         start = self._stepped.get((role, partition), 0)
         stop = self._stepped[role, partition] = offsets[str(partition)]
-        return Work.of(role, delivery, delivery.origin.between(start, stop), outcome, self._destinations)
+        return Work.of(role, delivery, delivery.origin.between(start, stop), processed, self._destinations)
 
     async def _commit_next(self) -> None:
         await set_within(self._arrival, _CHECK_SECONDS)
@@ -184,4 +184,4 @@ class Shard:
         self._monitor.shard(self.number).saved()
 
     def _freeze(self) -> Frozen:
-        return freeze(shard_snapshot(self._processor.engine, self._progress, self._layout))
+        return freeze(shard_snapshot(self._processor.engine, self._progress, self._topics))

@@ -7,12 +7,12 @@ import xxhash
 
 from streamnb.connectors.kafka.fetcher import GapError
 from streamnb.connectors.kafka.offset_range import OffsetRange
-from streamnb.connectors.kafka.reader import TopicReader
 from streamnb.connectors.kafka.topic import Topic
+from streamnb.connectors.kafka.topic_reader import TopicReader
 
 
-class Range(NamedTuple):
-    """Consecutive committed messages of one partition."""
+class JournalledRange(NamedTuple):
+    """What finds an `OffsetRange` again, and shows that its messages are unchanged."""
 
     role: str
     partition: int
@@ -22,11 +22,10 @@ class Range(NamedTuple):
     checksum: int
 
     @classmethod
-    def of(cls, role: str, offset_range: OffsetRange) -> "Range":
+    def of(cls, role: str, offset_range: OffsetRange) -> "JournalledRange":
         first, last = int(offset_range.offsets[0]), int(offset_range.offsets[-1])
-        return cls(
-            role, offset_range.partition, first, last + 1, len(offset_range), _checksum([offset_range])
-        )
+        checksum = _checksum([offset_range])
+        return cls(role, offset_range.partition, first, last + 1, len(offset_range), checksum)
 
 
 def _checksum(offset_ranges: Sequence[OffsetRange]) -> int:
@@ -36,7 +35,7 @@ def _checksum(offset_ranges: Sequence[OffsetRange]) -> int:
     return checksum.intdigest()
 
 
-def to_entry(ranges: Sequence[Range], positions: Mapping[str, Any]) -> dict[str, Any]:
+def entry_for(ranges: Sequence[JournalledRange], positions: Mapping[str, Any]) -> dict[str, Any]:
     return {"ranges": ranges, "positions": positions}
 
 
@@ -48,7 +47,7 @@ async def reread(
     entries: Sequence[Mapping[str, Any]], topics: Mapping[str, Topic]
 ) -> AsyncGenerator[tuple[str, OffsetRange], None]:
     """The journalled messages again, each range with its role. Raises GapError unless they are the same."""
-    ranges = [Range(*fields) for entry in entries for fields in entry["ranges"]]
+    ranges = [JournalledRange(*fields) for entry in entries for fields in entry["ranges"]]
     ends = {(wanted.role, wanted.partition): wanted.stop for wanted in ranges}
     readers: dict[tuple[str, int], TopicReader] = {}
     try:
@@ -65,7 +64,7 @@ async def reread(
             reader.close()
 
 
-async def _read_range(reader: TopicReader, wanted: Range) -> list[OffsetRange]:
+async def _read_range(reader: TopicReader, wanted: JournalledRange) -> list[OffsetRange]:
     offset_ranges, missing = [], wanted.messages
     while missing and not reader.finished:
         offset_ranges.append(await reader.read(missing))

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from streamnb.connectors.kafka.fetcher import Fetcher, Inbox
+from streamnb.connectors.kafka.fetcher import FetchBuffer, Fetcher
 from streamnb.connectors.kafka.offset_range import OffsetRange
 from streamnb.connectors.kafka.topic import Topic
 
@@ -16,7 +16,7 @@ TURN_SECONDS = 1.0
 
 
 @dataclass
-class _Head:
+class _Cursor:
     """A partition's next messages: those of `offset_range` from `index` on."""
 
     offset_range: OffsetRange
@@ -48,9 +48,9 @@ class TopicReader:
         self.topic = topic
         # For each partition, the offset after what `take` has given out.
         self.positions: dict[int, int] = {}
-        self._inboxes: dict[int, Inbox] = {}
-        self._fetcher = Fetcher(topic, self._inboxes, skip_gap)
-        self._heads: dict[int, _Head] = {}
+        self._buffers: dict[int, FetchBuffer] = {}
+        self._fetcher = Fetcher(topic, self._buffers, skip_gap)
+        self._cursors: dict[int, _Cursor] = {}
         self._turn: _Turn | None = None
         self.add(starts, ends)
 
@@ -58,24 +58,24 @@ class TopicReader:
         """Read further partitions too."""
         for partition, start in starts.items():
             self.positions[partition] = start
-            self._inboxes[partition] = Inbox(start, None if ends is None else ends[partition])
+            self._buffers[partition] = FetchBuffer(start, None if ends is None else ends[partition])
 
     @property
     def lag(self) -> int:
         """The offsets not yet taken."""
         return sum(
-            max(0, ((inbox.latest or 0) if inbox.end is None else inbox.end) - self.positions[partition])
-            for partition, inbox in self._inboxes.items()
+            max(0, ((buffer.latest or 0) if buffer.end is None else buffer.end) - self.positions[partition])
+            for partition, buffer in self._buffers.items()
         )
 
     def note_latest(self, offsets: Mapping[int, int]) -> None:
         """Keeps `lag` true while nothing is being fetched."""
         for partition, offset in offsets.items():
-            self._inboxes[partition].latest = offset
+            self._buffers[partition].latest = offset
 
     @property
     def finished(self) -> bool:
-        return not self.lag and all(inbox.complete for inbox in self._inboxes.values())
+        return not self.lag and all(buffer.complete for buffer in self._buffers.values())
 
     @property
     def requests(self) -> list[asyncio.Task[None]]:
@@ -84,17 +84,17 @@ class TopicReader:
 
     def take(self, most: int | None = None) -> OffsetRange | None:
         """The next range, of at `most` so many messages, unless it has yet to arrive."""
-        for partition in self._inboxes.keys() - self._heads.keys():
+        for partition in self._buffers.keys() - self._cursors.keys():
             if (offset_range := self._fetcher.unpack_next(partition)) is not None:
-                self._heads[partition] = _Head(offset_range)
+                self._cursors[partition] = _Cursor(offset_range)
         self._fetcher.top_up()
-        awaited = (inbox.behind for number, inbox in self._inboxes.items() if number not in self._heads)
-        if not self._heads or any(awaited):
+        awaited = (buffer.behind for number, buffer in self._buffers.items() if number not in self._cursors)
+        if not self._cursors or any(awaited):
             return None
         # Empty ranges go first and leave the turn alone: where they fall depends on the fetches.
-        partition = min(self._heads, key=lambda number: (self._heads[number].seconds, number))
-        count = len(self._heads[partition].offset_range)
-        if count and len(self._heads) > 1:
+        partition = min(self._cursors, key=lambda number: (self._cursors[number].seconds, number))
+        count = len(self._cursors[partition].offset_range)
+        if count and len(self._cursors) > 1:
             partition, count = self._take_turn(partition, most)
         return self._give(partition, count if most is None else min(count, most))
 
@@ -108,23 +108,26 @@ class TopicReader:
         self._fetcher.close()
 
     def _take_turn(self, oldest: int, most: int | None) -> tuple[int, int]:
-        heads, turn = self._heads, self._turn
+        cursors, turn = self._cursors, self._turn
         if not (
-            turn and turn.messages and turn.partition in heads and heads[turn.partition].seconds <= turn.until
+            turn
+            and turn.messages
+            and turn.partition in cursors
+            and cursors[turn.partition].seconds <= turn.until
         ):
-            runner_up = min(head.seconds for number, head in heads.items() if number != oldest)
+            runner_up = min(cursor.seconds for number, cursor in cursors.items() if number != oldest)
             turn = self._turn = _Turn(oldest, TURN_MESSAGES, runner_up + TURN_SECONDS)
-        head = heads[turn.partition]
-        late = head.offset_range.seconds[head.index :][: turn.messages][:most] > turn.until
+        cursor = cursors[turn.partition]
+        late = cursor.offset_range.seconds[cursor.index :][: turn.messages][:most] > turn.until
         count = int(late.argmax()) if late.any() else len(late)
         turn.messages -= count
         return turn.partition, count
 
     def _give(self, partition: int, count: int) -> OffsetRange:
-        head = self._heads[partition]
-        offset_range = head.offset_range.part(head.index, head.index + count)
-        head.index += count
-        if head.index >= len(head.offset_range):
-            del self._heads[partition]
+        cursor = self._cursors[partition]
+        offset_range = cursor.offset_range.part(cursor.index, cursor.index + count)
+        cursor.index += count
+        if cursor.index >= len(cursor.offset_range):
+            del self._cursors[partition]
         self.positions[partition] = offset_range.stop
         return offset_range

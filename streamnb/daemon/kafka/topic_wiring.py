@@ -1,15 +1,16 @@
-"""Topics as the sources and sinks of the ordinary loop."""
+"""Topics as the sources and sinks of a job that uses no transactions."""
 
 import logging
 import math
 
 from streamnb.connectors.kafka.address import is_kafka
 from streamnb.connectors.kafka.sink import KafkaSink
-from streamnb.connectors.kafka.source import Bound, KafkaSource, Span
+from streamnb.connectors.kafka.source import KafkaSource, TopicBound, TopicSpan
 from streamnb.connectors.kafka.topic import Topic
 from streamnb.core.errors import UsageError
 from streamnb.daemon.job import Job
 from streamnb.daemon.progress import INPUT
+from streamnb.daemon.replay_controls import check_order
 from streamnb.features.timestamps import parse_time
 from streamnb.formats.parsed import Hints
 from streamnb.telemetry.monitor import Monitor
@@ -24,7 +25,7 @@ def kafka_source(job: Job, place: str, role: str, hints: Hints, monitor: Monitor
         log.warning("--shards applies to `run` from topic to topic: this job has one model")
     span = None
     if job.replay:
-        span = _span(job) if role == INPUT else Span()
+        span = _span(job) if role == INPUT else TopicSpan()
     topic = Topic.at(place, job.kafka, monitor)
     scored_into = "" if job.engine.learn else job.output
     return KafkaSource(topic, hints, monitor, span=span, skip_gap=job.skip_gap, scored_into=scored_into)
@@ -43,19 +44,18 @@ def kafka_sink(job: Job, place: str, monitor: Monitor) -> KafkaSink:
     )
 
 
-def _span(job: Job) -> Span:
+def _span(job: Job) -> TopicSpan:
     start, stop = _bound("--from", job.start), _bound("--to", job.stop)
-    if start and stop and start.is_time == stop.is_time and start.value >= stop.value:
-        raise UsageError("--from must come before --to")
-    return Span(start, stop)
+    check_order(start, stop)
+    return TopicSpan(start, stop)
 
 
-def _bound(option: str, text: str | None) -> Bound | None:
+def _bound(option: str, text: str | None) -> TopicBound | None:
     if text is None:
         return None
     if text.isdecimal():
-        return Bound(min(int(text), _LAST_OFFSET))
+        return TopicBound(min(int(text), _LAST_OFFSET))
     seconds = parse_time(text)
     if not math.isfinite(seconds):
         raise UsageError(f"{option} {text!r} is neither an offset nor a time such as 2024-05-01T12:00")
-    return Bound(max(0, round(seconds * 1000)), is_time=True)
+    return TopicBound(max(0, round(seconds * 1000)), is_time=True)

@@ -14,9 +14,9 @@ from streamnb.connectors.kafka.sink import GRACE_SECONDS
 from streamnb.connectors.kafka.source import WATCH_SECONDS
 from streamnb.connectors.worker import Worker
 from streamnb.daemon.job import Job
-from streamnb.daemon.kafka.layout import Layout
+from streamnb.daemon.kafka.job_topics import JobTopics
 from streamnb.daemon.kafka.recovery import preview
-from streamnb.daemon.kafka.shard import Shard
+from streamnb.daemon.kafka.shard import OwnedShard
 from streamnb.daemon.processor import Processor
 from streamnb.daemon.signals import on_stop_signal
 from streamnb.daemon.wiring import hints_for
@@ -32,9 +32,9 @@ REFUSALS = 5
 
 
 async def serve_kafka(job: Job, monitor: Monitor) -> int:
-    layout = Layout.of(job, monitor)
-    member = _Member(job, layout, monitor)
-    with contextlib.closing(layout):
+    topics = JobTopics.of(job, monitor)
+    member = _Member(job, topics, monitor)
+    with contextlib.closing(topics):
         running = asyncio.create_task(member.run())
         with on_stop_signal(lambda: member.stop() or running.cancel()):
             await asyncio.wait([running])
@@ -44,9 +44,9 @@ async def serve_kafka(job: Job, monitor: Monitor) -> int:
 
 
 class _Member:
-    def __init__(self, job: Job, layout: Layout, monitor: Monitor) -> None:
-        self._job, self._layout, self._monitor = job, layout, monitor
-        self._shards: dict[Shard, asyncio.Task[None]] = {}
+    def __init__(self, job: Job, topics: JobTopics, monitor: Monitor) -> None:
+        self._job, self._topics, self._monitor = job, topics, monitor
+        self._shards: dict[OwnedShard, asyncio.Task[None]] = {}
         self._changed = asyncio.Event()
         self._attending = self._stopping = False
         self._refusals = 0
@@ -58,11 +58,11 @@ class _Member:
         return self._attending
 
     async def run(self) -> None:
-        layout = self._layout
-        await layout.check()
+        topics = self._topics
+        await topics.check()
         await self._warm_up()
-        destinations = await layout.create()
-        log.info("joining group %s, whose state is in topic %s", layout.group, layout.state.name)
+        destinations = await topics.create()
+        log.info("joining group %s, whose state is in topic %s", topics.group, topics.state.name)
         # It outlives each attendance, so that one outage is one stall however often we try to rejoin.
         watch = self._start(self._watch_cluster())
         try:
@@ -84,12 +84,12 @@ class _Member:
                 # Only a new assignment says what is ours. Taking a shard back unasked could fence its owner.
                 log.warning("%s; rejoining the group", failure)
             await asyncio.sleep(REJOIN_SECONDS)
-            destinations = await self._layout.create()
+            destinations = await self._topics.create()
 
     async def _warm_up(self) -> None:
         """Before joining, so that a standby has nothing left to load or compile."""
         with contextlib.closing(Worker("engine")) as worker:
-            engine = await preview(self._job, self._layout, worker)
+            engine = await preview(self._job, self._topics, worker)
             await worker.run(Processor(engine, JsonWriter()).warm_up)
             await worker.run(MessageReader(hints_for(engine.config)).warm_up)
         # Each fetch makes enough objects to set off the collector, which would walk all of numba every time.
@@ -98,7 +98,7 @@ class _Member:
 
     async def _attend(self, destinations: dict[str, Destination], watch: asyncio.Task[None]) -> None:
         """Returns once stopped."""
-        membership = Membership(self._layout.state, self._layout.group, self._changed.set)
+        membership = Membership(self._topics.state, self._topics.group, self._changed.set)
         attendance = self._start(membership.attend())
         self._attending, standing_by = True, False
         try:
@@ -132,11 +132,13 @@ class _Member:
         """A standby sends nothing else that would tell it of an absent broker."""
         while True:
             await asyncio.sleep(WATCH_SECONDS)
-            await self._layout.state.find()
+            await self._topics.state.find()
 
     def _take_new(self, membership: Membership, destinations: dict[str, Destination]) -> None:
         for number in sorted(membership.shards - {shard.number for shard in self._shards}):
-            shard = Shard(self._job, self._layout, destinations, number, self._monitor, self._changed.set)
+            shard = OwnedShard(
+                self._job, self._topics, destinations, number, self._monitor, self._changed.set
+            )
             self._shards[shard] = self._start(shard.run())
 
     async def _drop_lost(self, membership: Membership) -> None:
@@ -150,7 +152,7 @@ class _Member:
                     task.result()
                 await self._drop(shard)
 
-    async def _drop(self, shard: Shard) -> None:
+    async def _drop(self, shard: OwnedShard) -> None:
         await _cancel(self._shards.pop(shard))
         if shard.committer.published:
             self._refusals = 0

@@ -23,24 +23,30 @@ _SMALLEST_TIME = 1_000_000_000
 log = logging.getLogger("streamnb")
 
 
-class Point(NamedTuple):
+class ReplayBound(NamedTuple):
     value: float
     is_time: bool
 
 
-def parse_point(option: str, text: str | None, time_column: str | None) -> Point | None:
+def parse_bound(option: str, text: str | None, time_column: str | None) -> ReplayBound | None:
     if text is None:
         return None
     if text.isdecimal() and (time_column is None or int(text) < _SMALLEST_TIME):
-        return Point(int(text), is_time=False)
+        return ReplayBound(int(text), is_time=False)
     if math.isnan(seconds := parse_time(text)):
         raise UsageError(f"{option} {text!r} is neither a record number nor a time such as 2024-05-01T12:00")
     if time_column is None:
         raise UsageError(f"{option} {text!r} is a time, so it needs --time, the column to compare it with")
-    return Point(seconds, is_time=True)
+    return ReplayBound(seconds, is_time=True)
 
 
-class _Wrapper:
+def check_order(start: tuple[float, bool] | None, stop: tuple[float, bool] | None) -> None:
+    """Each is a value, and whether it is a time. A time and a number cannot be compared."""
+    if start and stop and start[1] == stop[1] and start[0] >= stop[0]:
+        raise UsageError("--from must come before --to")
+
+
+class _WrappedSource:
     def __init__(self, source: Source, time_column: str | None) -> None:
         self.live, self.rereadable = source.live, source.rereadable
         self._source = source
@@ -69,18 +75,17 @@ class _Wrapper:
         return times
 
 
-class Ranged(_Wrapper):
+class BoundedSource(_WrappedSource):
     """From the first record that reaches `start`, up to the first that reaches `stop`.
 
     Times need not be in order: two replays that meet at a point still share no record, and miss none.
     """
 
     def __init__(
-        self, source: Source, start: Point | None, stop: Point | None, time_column: str | None
+        self, source: Source, start: ReplayBound | None, stop: ReplayBound | None, time_column: str | None
     ) -> None:
         super().__init__(source, time_column)
-        if start and stop and start.is_time == stop.is_time and start.value >= stop.value:
-            raise UsageError("--from must come before --to")
+        check_order(start, stop)
         self._start, self._stop = start, stop
         self._started = start is None
         self._ended = False
@@ -101,7 +106,7 @@ class Ranged(_Wrapper):
             if self._start and not self._started:
                 start = await self._reaches(delivery, self._start)
                 self._started = start is not None
-                # The engine gets even a stretch that is all left out, for its header and its position.
+                # The engine gets even a delivery that is all left out, for its header and its position.
                 delivery = delivery.without_those_before(sys.maxsize if start is None else start)
             resume, passed = delivery.resume, {"passed": self.position()["passed"]}
             return replace(delivery, resume=lambda first: {**resume(first), **passed})  # noqa: B023
@@ -109,15 +114,15 @@ class Ranged(_Wrapper):
             log.warning("no unread record reaches --from, so none was replayed")
         return None
 
-    async def _reaches(self, delivery: Delivery, point: Point) -> int | None:
-        """The position of the delivery's first record at or past the point."""
-        if not point.is_time:
-            return int(point.value) if point.value < delivery.end else None
-        rows = np.flatnonzero(await self._times(delivery) >= point.value)
+    async def _reaches(self, delivery: Delivery, bound: ReplayBound) -> int | None:
+        """The position of the delivery's first record at or past the bound."""
+        if not bound.is_time:
+            return int(bound.value) if bound.value < delivery.end else None
+        rows = np.flatnonzero(await self._times(delivery) >= bound.value)
         return int(delivery.parsed.batch.position[rows[0]]) if len(rows) else None
 
 
-class Paced(_Wrapper):
+class PacedSource(_WrappedSource):
     """Holds each row back until its time has come. A row with no time, or an earlier one, does not wait."""
 
     def __init__(self, source: Source, speed: float, time_column: str | None) -> None:

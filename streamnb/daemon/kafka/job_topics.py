@@ -20,7 +20,7 @@ _GROUP_LENGTH = TOPIC_NAME_LENGTH - len(".rejects")
 
 
 @dataclass(frozen=True)
-class Layout:
+class JobTopics:
     """Topics by role. Those that are written share the output's cluster, and so one transaction."""
 
     group: str
@@ -31,7 +31,7 @@ class Layout:
     reject_file: str | None
 
     @classmethod
-    def of(cls, job: Job, monitor: Monitor) -> "Layout":
+    def of(cls, job: Job, monitor: Monitor) -> "JobTopics":
         clusters: dict[tuple[str, ...], Cluster] = {}
 
         def topic(url: str) -> Topic:
@@ -65,7 +65,7 @@ class Layout:
         return self.sinks[STATE]
 
     @property
-    def topics(self) -> list[Topic]:
+    def all(self) -> list[Topic]:
         return [*self.sources.values(), *self.sinks.values()]
 
     @property
@@ -78,9 +78,9 @@ class Layout:
         """Refuse topics that cannot work together. It creates none."""
         for topic in self.sources.values():
             await topic.require()
-        for index, topic in enumerate(self.topics):
+        for index, topic in enumerate(self.all):
             await topic.find()
-            await topic.require_apart_from(self.topics[:index])
+            await topic.require_apart_from(self.all[:index])
         if len({topic.cluster_id for topic in self.sinks.values()}) > 1:
             raise UsageError("--rejects must be on the cluster of --output, to commit with the predictions")
         rows, labels = self.sources[INPUT], self.sources.get(LABELS)
@@ -109,7 +109,7 @@ class Layout:
             await asyncio.to_thread(_append, self.reject_file, lines)
 
     def close(self) -> None:
-        for topic in self.topics:
+        for topic in self.all:
             topic.cluster.close()
 
 
