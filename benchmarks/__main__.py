@@ -16,7 +16,7 @@ from pathlib import Path
 
 import streamnb
 from benchmarks.harness import Bench, Unavailable
-from streamnb.formats.messages import MessageReader
+from streamnb.formats.framing.messages import MessageReader
 from streamnb.formats.parsed import Hints
 
 # Each is a module here, with a `run(bench)`.

@@ -129,22 +129,26 @@ class Classifier(base.Classifier):
 
     def predict_proba_many(self, X: Any) -> Any:
         """A frame of the same kind, with a column per class."""
-        from streamnb.classifier import frames
+        from streamnb.classifier import dataframes
 
-        return frames.probability_frame(X, self._classes, [run for run, _ in frames.predict(self._direct, X)])
+        return dataframes.probability_frame(
+            X, self._classes, [run for run, _ in dataframes.predict(self._direct, X)]
+        )
 
     def predict_many(self, X: Any) -> Any:
         """A series of the same kind as the frame."""
-        from streamnb.classifier import frames
+        from streamnb.classifier import dataframes
 
-        return frames.label_series(X, self._classes, [run for _, run in frames.predict(self._direct, X)])
+        return dataframes.label_series(
+            X, self._classes, [run for _, run in dataframes.predict(self._direct, X)]
+        )
 
     def test_then_train(self, X: Any, y: Any = None) -> Any:
         """Predict each row and then learn it, as the daemon does. Returns what `predict_proba_many` does."""
-        from streamnb.classifier import frames
+        from streamnb.classifier import dataframes
 
         runs = self._learn_frame(X, y, serve=True)
-        return frames.probability_frame(X, self._classes, runs)
+        return dataframes.probability_frame(X, self._classes, runs)
 
     def describe(self) -> dict[str, Any]:
         """What `streamnb inspect --json` would print."""
@@ -240,12 +244,12 @@ class Classifier(base.Classifier):
             _log.warning(warning)
 
     def _learn_frame(self, frame: Any, labels: Any, serve: bool) -> list[Floats2]:
-        from streamnb.classifier import frames
+        from streamnb.classifier import dataframes
 
-        batches = frames.batches(frame)
+        batches = dataframes.batches(frame)
         slots = np.full(len(frame), NO_LABEL, np.int32)
         if self._supervised:
-            distinct, places = frames.factorize(() if labels is None else labels)
+            distinct, places = dataframes.factorize(() if labels is None else labels)
             if len(places) != len(frame):
                 raise UsageError(f"the frame has {len(frame):,} rows, but there are {len(places):,} labels")
             slots = np.array([*map(self._slot, distinct), NO_LABEL], np.int32).take(places)

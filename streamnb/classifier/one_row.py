@@ -15,7 +15,7 @@ from streamnb.core.cells import type_cells
 from streamnb.core.errors import UsageError
 from streamnb.core.hashing import column_key
 from streamnb.core.kernel import kernel
-from streamnb.formats.number_marks import Marks, may_be_marked
+from streamnb.formats.mending.number_marks import Marks, may_be_marked
 from streamnb.formats.parsed import Hints
 
 _KINDS = {float: NUMBER, int: NUMBER, np.float64: NUMBER, np.float32: NUMBER, np.int64: NUMBER, str: TEXT}

@@ -1,4 +1,4 @@
-"""The demo's running account: one line for every stretch of rows, on a terminal or off it."""
+"""The demo's running account: one line for every few hundred rows, on a terminal or off it."""
 
 import asyncio
 

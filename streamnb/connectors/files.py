@@ -11,7 +11,7 @@ from streamnb.connectors.read_files import Plan, Reading, plan_readings
 from streamnb.connectors.worker import Worker
 from streamnb.core.batch import Batch
 from streamnb.core.errors import StreamnbError
-from streamnb.formats.archive import Archive
+from streamnb.formats.framing.file import FileReader
 from streamnb.formats.parsed import Hints, Parsed
 
 
@@ -88,11 +88,11 @@ class FileSource:
 
         total = sum(other.size for other in self._plan.readings) or 1
         done = start = sum(other.size for other in earlier) / total
-        with Archive(path, self._hints, reading.bookmark, reading.first_position) as archive:
+        with FileReader(path, self._hints, reading.bookmark, reading.first_position) as reader:
             arrived = time.perf_counter()
-            for parsed in archive:
+            for parsed in reader:
                 before, reading = reading, replace(reading, bookmark=parsed.bookmark)
-                share = start + archive.progress * reading.size / total - done if parsed.batch.rows else 0.0
+                share = start + reader.progress * reading.size / total - done if parsed.batch.rows else 0.0
                 done += share
                 delivery = Delivery(
                     parsed,

@@ -15,9 +15,9 @@ from streamnb.connectors.base import Lines
 from streamnb.connectors.delivery import Delivery, Position, Raw
 from streamnb.connectors.worker import Worker
 from streamnb.core.errors import StreamnbError, UsageError
-from streamnb.formats.compression import decompressed
+from streamnb.formats.framing.compression import decompressed
+from streamnb.formats.framing.stream import WINDOW_BYTES, StreamReader
 from streamnb.formats.parsed import Bookmark, Hints, Parsed
-from streamnb.formats.reader import WINDOW_BYTES, Reader
 from streamnb.storage.failures import explained
 
 # How long a stopping job waits for a reader that takes nothing.
@@ -105,7 +105,7 @@ class PipeSource:
         self._worker.close()
 
     def _deliver(self) -> Iterator[Delivery]:
-        reader = Reader(self._hints)
+        reader = StreamReader(self._hints)
         try:
             with explained(f"cannot read {self._name}"):
                 stream = decompressed(self._buffered)
@@ -118,7 +118,7 @@ class PipeSource:
                 log.warning("stopped in the middle of a record of %s, which was left out", self._name)
                 # Half a record could pass for a whole one, so another reader takes the lines before it.
                 self._unconsumed = [lines + line_end]
-                reader = Reader(self._hints, self._bookmark)
+                reader = StreamReader(self._hints, self._bookmark)
                 yield from self._package(reader.feed(self._unconsumed[0]))
         yield from self._package(reader.finish())
 

@@ -13,7 +13,7 @@ from streamnb.daemon.processor import Processor
 from streamnb.daemon.progress import INPUT, LABELS, Progress, to_entry
 from streamnb.daemon.publisher import Publication, Publisher
 from streamnb.daemon.wiring import Connections
-from streamnb.formats.records import reject_lines
+from streamnb.formats.writers.records import reject_lines
 from streamnb.storage.codec import encode_snapshot
 from streamnb.storage.folder import StateFolder
 from streamnb.telemetry.monitor import Monitor

@@ -11,7 +11,7 @@ from streamnb.engine.engine import Engine
 from streamnb.engine.results import Step
 from streamnb.engine.stats import EngineStats
 from streamnb.formats.parsed import Parsed, Reject
-from streamnb.formats.predictions import Writer
+from streamnb.formats.writers.predictions import Writer
 
 # Saves, signals and /model wait for the step in hand, and its probabilities are all in memory at once.
 _STEP_SECONDS = 0.2

@@ -8,8 +8,8 @@ from streamnb.connectors.delivery import Delivery, Position, slice_rows
 from streamnb.core.batch import Batch
 from streamnb.core.saved import Snapshot, load, save
 from streamnb.engine.config import EngineConfig
+from streamnb.formats.framing.stream import StreamReader
 from streamnb.formats.parsed import Hints, Parsed
-from streamnb.formats.reader import Reader
 from streamnb.storage.codec import decode_snapshot, encode_snapshot
 from streamnb.storage.journal import Entry
 
@@ -77,7 +77,7 @@ def to_entry(delivery: Delivery, role: str, reject_lines: bytes) -> Entry:
 def from_entry(entry: Entry, hints: Hints) -> Journalled:
     notes = entry.notes
     if "bookmark" in notes:
-        reader = Reader(hints, notes["bookmark"])
+        reader = StreamReader(hints, notes["bookmark"])
         stretches = itertools.chain(reader.feed(entry.payload), reader.finish())
         stretch = next(parsed for parsed in stretches if parsed.bookmark["offset"] >= notes["offset"])
         first = int(stretch.batch.position[: stretch.batch.rows].searchsorted(notes["first"]))

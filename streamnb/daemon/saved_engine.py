@@ -9,7 +9,7 @@ from streamnb.daemon.processor import Processed, Processor
 from streamnb.daemon.progress import LABELS, Progress, from_entry
 from streamnb.engine.engine import Engine
 from streamnb.formats.parsed import Hints
-from streamnb.formats.predictions import Writer
+from streamnb.formats.writers.predictions import Writer
 from streamnb.storage.codec import encode_snapshot
 from streamnb.storage.folder import Save, StateFolder, last_save
 

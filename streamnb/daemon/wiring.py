@@ -18,7 +18,7 @@ from streamnb.daemon.replay_controls import BoundedSource, PacedSource, parse_bo
 from streamnb.engine.config import EngineConfig
 from streamnb.engine.roles.column_roles import USUAL_LABELS
 from streamnb.formats.parsed import Hints
-from streamnb.formats.predictions import CsvWriter, JsonWriter, Writer
+from streamnb.formats.writers.predictions import CsvWriter, JsonWriter, Writer
 from streamnb.telemetry.monitor import Monitor
 
 _UNWRITTEN_SUFFIXES = (".gz", ".zst", ".parquet", ".arff", ".tsv", ".xlsx")

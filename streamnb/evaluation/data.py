@@ -11,7 +11,7 @@ from streamnb.daemon.processor import Processor
 from streamnb.daemon.wiring import hints_for
 from streamnb.engine.engine import Engine
 from streamnb.engine.results import Predictions
-from streamnb.formats.archive import Archive
+from streamnb.formats.framing.file import FileReader
 
 _REFUSALS_LISTED = 10
 
@@ -34,22 +34,22 @@ class Pass:
         self._labelled = self._refused = 0
 
     def __iter__(self) -> Iterator[tuple[Batch, list[Predictions]]]:
-        with Archive(self._data.path, hints_for(self._engine.config)) as archive:
-            self.nominal, self.default_label = archive.nominal, archive.default_label
+        with FileReader(self._data.path, hints_for(self._engine.config)) as reader:
+            self.nominal, self.default_label = reader.nominal, reader.default_label
             try:
-                yield from self._read(archive)
+                yield from self._read(reader)
             except UsageError as error:
                 raise UsageError(f"{self._data.name}: {error}") from None
         self._check_end()
 
-    def _read(self, archive: Archive) -> Iterator[tuple[Batch, list[Predictions]]]:
+    def _read(self, reader: FileReader) -> Iterator[tuple[Batch, list[Predictions]]]:
         processor = Processor(self._engine)
-        archive.batch_rows = processor.step_rows
-        for parsed in archive:
+        reader.batch_rows = processor.step_rows
+        for parsed in reader:
             started = time.process_time()
             outcome = processor.process(parsed)
             self.seconds += time.process_time() - started
-            self.progress, archive.batch_rows = archive.progress, processor.step_rows
+            self.progress, reader.batch_rows = reader.progress, processor.step_rows
             self.warnings += [warning for warning in outcome.warnings if warning not in self.warnings]
             listed = outcome.rejects[: max(_REFUSALS_LISTED - self._refused, 0)]
             self.warnings += [f"refused line {reject.line}: {reject.message}" for reject in listed]

@@ -6,7 +6,7 @@ from streamnb.core.errors import UsageError
 from streamnb.engine.config import EngineConfig
 from streamnb.engine.results import BAD_LABEL, CLASS_LIMIT
 from streamnb.engine.roles.label_book import LONG_ABSENT
-from streamnb.formats.frames import frame_batches
+from streamnb.formats.decoders.dataframe import dataframe_batches
 from tests.engine.streams import (
     answers,
     answers_of,
@@ -47,7 +47,7 @@ def test_numbers_without_text_serve_as_labels_and_ids():
         {"id": [7.0, 2.5, -3.0, None], "x": [0.5, 1.5, 0.5, 0.5], "y": [1.0, 0.0, None, 1.0]}
     )
     engine = new_engine(explain=True)
-    served = answers_of(engine.step(next(frame_batches(frame))))
+    served = answers_of(engine.step(next(dataframe_batches(frame))))
     assert [answer.id for answer in served] == ["7", "2.5", "-3", "3"]
     assert engine.classes == ("1", "0")
     assert served[-1].terms[0][0] == "x = 0.5"

@@ -17,7 +17,7 @@ SEEDS = [
 def check(data):
     """No crash; neither the cut nor a resumption matters; every cell is UTF-8; no record goes uncounted."""
     from streamnb.core.errors import StreamnbError
-    from streamnb.formats.messages import MessageReader
+    from streamnb.formats.framing.messages import MessageReader
     from tests.formats.reading import HINTS, gather, read, stretches
 
     def outcome(cuts):
@@ -48,7 +48,7 @@ if __name__ == "__main__":
     import numpy as np
 
     with atheris.instrument_imports(include=["streamnb"]):
-        import streamnb.formats.messages  # noqa: F401
+        import streamnb.formats.framing.messages  # noqa: F401
     np.seterr(over="ignore")  # hashes wrap round on purpose
     atheris.Setup(sys.argv, check)
     atheris.Fuzz()

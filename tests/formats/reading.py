@@ -8,8 +8,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 
 from streamnb.core.batch import ELEMENT
+from streamnb.formats.framing.stream import StreamReader
 from streamnb.formats.parsed import Hints
-from streamnb.formats.reader import Reader
 
 HINTS = Hints(("label", "class", "target", "y"))
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
@@ -56,7 +56,7 @@ def gather(stretches):
 
 
 def stretches(data, cuts=(), hints=HINTS, bookmark=None, batch_rows=None):
-    reader = Reader(hints, bookmark)
+    reader = StreamReader(hints, bookmark)
     reader.batch_rows = batch_rows or reader.batch_rows
     for start, end in pairwise([0, *sorted(cuts), None]):
         yield from reader.feed(data[start:end])

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamnb.core.errors import StreamnbError
+from streamnb.formats.framing.stream import StreamReader
 from streamnb.formats.parsed import Hints
-from streamnb.formats.reader import Reader
 from tests.formats.reading import HINTS, cut_points, gather, read, read_every_way, seeded, stretches
 
 CLEAN = "size,town,y\n1.5,Zürich,a\n-20,NA,b\n"
@@ -114,7 +114,7 @@ def test_ragged_rows_are_refused_by_line_and_the_rest_go_on():
 @pytest.mark.parametrize("header", ["x,y", "x,z", "x;z", "text", "y"])
 def test_a_lone_row_comes_out_at_once(header):
     row = header.replace("x", "1").replace("y", "2").replace("z", "3").encode()
-    reader = Reader(HINTS)
+    reader = StreamReader(HINTS)
     assert gather(reader.feed(header.encode() + b"\n" + row[:1])).rows == []
     assert len(gather(reader.feed(row[1:] + b"\n")).rows) == 1
 

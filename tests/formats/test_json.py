@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from streamnb.core.cells import MISSING_BITS, type_cells
 from streamnb.core.errors import StreamnbError
-from streamnb.formats.messages import MessageReader
-from streamnb.formats.reader import Reader
-from streamnb.formats.records import row_objects
+from streamnb.formats.framing.messages import MessageReader
+from streamnb.formats.framing.stream import StreamReader
+from streamnb.formats.writers.records import row_objects
 from tests.formats.reading import HINTS, cut_points, gather, read, read_every_way, seeded, stretches
 
 RECORDS = [{"size": 1.5, "at": {"town": "Zürich"}, "y": "a"}, {"y": True, "size": None, "tags": ["x", 2]}]
@@ -74,7 +74,7 @@ def test_a_broken_record_of_several_lines_costs_one_record(text):
 
 
 def test_a_lone_record_comes_out_at_once():
-    reader = Reader(HINTS)
+    reader = StreamReader(HINTS)
     assert gather(reader.feed(b'{"a":')).rows == []
     assert gather(reader.feed(b"1}\n")).rows == [{"a": "1"}]
 

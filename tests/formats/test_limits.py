@@ -10,9 +10,9 @@ import zstandard
 
 from streamnb.core import limits
 from streamnb.core.errors import StreamnbError
-from streamnb.formats.archive import Archive
-from streamnb.formats.messages import MessageReader
-from streamnb.formats.reader import Reader
+from streamnb.formats.framing.file import FileReader
+from streamnb.formats.framing.messages import MessageReader
+from streamnb.formats.framing.stream import StreamReader
 from tests.formats.reading import HINTS, gather, read, stretches
 
 JSON_OF_SIZE = {
@@ -52,14 +52,14 @@ def test_csv_columns():
 
 def test_an_open_quote_holds_up_a_pipe_for_the_stated_lines_only():
     assert len(read('x,y\n"' + "line\n" * (limits.QUOTED_LINES - 1) + 'end",a\n').rows) == 1
-    result = gather(Reader(HINTS).feed(b'x,y\n"1,a\n' + b"2,b\n" * (limits.QUOTED_LINES - 1)))
+    result = gather(StreamReader(HINTS).feed(b'x,y\n"1,a\n' + b"2,b\n" * (limits.QUOTED_LINES - 1)))
     assert (len(result.rows), result.refused) == (limits.QUOTED_LINES - 1, [(2, "quote")])
 
 
 def test_an_endless_arff_header_is_refused_at_the_limit():
     header = b"@relation r\n" + b"@attribute a real\n" * (limits.COLUMNS + 2)
     with pytest.raises(StreamnbError, match="10,000 columns"):
-        list(Reader(HINTS).feed(header))
+        list(StreamReader(HINTS).feed(header))
 
 
 def test_title_lines():
@@ -68,7 +68,7 @@ def test_title_lines():
 
 def test_input_with_no_line_end_is_refused_at_the_limit():
     with pytest.raises(StreamnbError, match="limit of 16 MiB"):
-        list(Reader(HINTS).feed(b"x" * (limits.RECORD_BYTES + 1)))
+        list(StreamReader(HINTS).feed(b"x" * (limits.RECORD_BYTES + 1)))
 
 
 @pytest.mark.parametrize("opener", [gzip.open, zstandard.open], ids=["gzip", "zstd"])
@@ -83,8 +83,8 @@ def test_a_record_that_inflates_without_end_costs_bounded_memory(tmp_path, opene
     read("x,y\n1,a\n")  # compiles outside the measurement
     tracemalloc.start()
     try:
-        with Archive(path, HINTS) as archive:
-            found = [(parsed.batch.rows, parsed.rejects) for parsed in archive]
+        with FileReader(path, HINTS) as reader:
+            found = [(parsed.batch.rows, parsed.rejects) for parsed in reader]
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -5,8 +5,8 @@ import json
 import polars as pl
 import pytest
 
-from streamnb.formats.archive import Archive
-from streamnb.formats.messages import MessageReader
+from streamnb.formats.framing.file import FileReader
+from streamnb.formats.framing.messages import MessageReader
 from streamnb.formats.parsed import Hints
 from tests.formats.reading import gather, read_every_way
 
@@ -43,8 +43,8 @@ def as_messages(frame, _):
 
 def as_parquet(frame, folder):
     frame.write_parquet(folder / "rows")
-    with Archive(folder / "rows", HINTS) as archive:
-        return gather(archive)
+    with FileReader(folder / "rows", HINTS) as reader:
+        return gather(reader)
 
 
 FORMATS = pytest.mark.parametrize("read", [as_csv, as_json, as_messages, as_parquet])

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from streamnb.engine.results import Explanations, Predictions
 from streamnb.formats.parsed import Reject
-from streamnb.formats.predictions import CsvWriter, JsonWriter
-from streamnb.formats.records import reject_lines
+from streamnb.formats.writers.predictions import CsvWriter, JsonWriter
+from streamnb.formats.writers.records import reject_lines
 from tests.formats.reading import seeded
 
 

@@ -6,7 +6,7 @@ import logging
 from streamnb.connectors.base import Lines
 from streamnb.connectors.kafka.offset_range import OffsetRange
 from streamnb.connectors.kafka.producer import Destination, MessageSet
-from streamnb.formats.records import json_text
+from streamnb.formats.writers.records import json_text
 
 log = logging.getLogger("streamnb")
 

@@ -12,7 +12,7 @@ from streamnb.connectors.kafka.topic import EARLIEST, LATEST, Topic
 from streamnb.connectors.kafka.topic_reader import TopicReader
 from streamnb.connectors.worker import Worker
 from streamnb.core.batch import Batch
-from streamnb.formats.messages import MessageReader
+from streamnb.formats.framing.messages import MessageReader
 from streamnb.formats.parsed import Hints, Parsed
 from streamnb.telemetry.monitor import Monitor
 

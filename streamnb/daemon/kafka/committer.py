@@ -17,7 +17,7 @@ from streamnb.daemon.kafka.range_journal import JournalledRange, entry_for
 from streamnb.daemon.processor import Processed
 from streamnb.daemon.progress import OUTPUT, REJECTS, Progress
 from streamnb.daemon.reporter import Reporter
-from streamnb.formats.records import reject_lines
+from streamnb.formats.writers.records import reject_lines
 from streamnb.telemetry.monitor import Monitor
 
 log = logging.getLogger("streamnb")

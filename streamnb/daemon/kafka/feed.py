@@ -23,7 +23,7 @@ from streamnb.daemon.reporter import Reporter, check_refused_share
 from streamnb.daemon.signals import on_stop_signal
 from streamnb.daemon.wiring import input_source, rejects_sink
 from streamnb.formats.parsed import Reject
-from streamnb.formats.records import reject_lines, row_objects
+from streamnb.formats.writers.records import reject_lines, row_objects
 from streamnb.telemetry.monitor import Monitor
 
 log = logging.getLogger("streamnb")

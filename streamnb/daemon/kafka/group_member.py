@@ -20,8 +20,8 @@ from streamnb.daemon.kafka.shard import OwnedShard
 from streamnb.daemon.processor import Processor
 from streamnb.daemon.signals import on_stop_signal
 from streamnb.daemon.wiring import hints_for
-from streamnb.formats.messages import MessageReader
-from streamnb.formats.predictions import JsonWriter
+from streamnb.formats.framing.messages import MessageReader
+from streamnb.formats.writers.predictions import JsonWriter
 from streamnb.telemetry.monitor import Monitor
 
 log = logging.getLogger("streamnb")

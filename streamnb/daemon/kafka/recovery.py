@@ -20,7 +20,7 @@ from streamnb.daemon.progress import INPUT, LABELS, Progress
 from streamnb.daemon.saved_engine import read_state
 from streamnb.daemon.wiring import hints_for
 from streamnb.engine.engine import Engine
-from streamnb.formats.messages import MessageReader
+from streamnb.formats.framing.messages import MessageReader
 from streamnb.formats.parsed import Hints
 from streamnb.storage.codec import decode_snapshot
 

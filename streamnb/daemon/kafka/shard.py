@@ -18,7 +18,7 @@ from streamnb.daemon.merge import Merge
 from streamnb.daemon.processor import Processor
 from streamnb.daemon.progress import INPUT, LABELS, Progress
 from streamnb.formats.parsed import Hints
-from streamnb.formats.predictions import JsonWriter
+from streamnb.formats.writers.predictions import JsonWriter
 from streamnb.storage.codec import Frozen, freeze, pack
 from streamnb.telemetry.monitor import Monitor
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from streamnb.formats.frames import frame_batches
+from streamnb.formats.decoders.dataframe import dataframe_batches
 from tests.engine.streams import new_engine
 
 
@@ -13,7 +13,7 @@ class Run:
         self.model = self.engine.learner.model
         self.labels = np.asarray(labels).astype(int).astype(str)
         frame = pl.DataFrame({**columns, "y": self.labels})
-        self.runs = [run for batch in frame_batches(frame) for run in self.engine.step(batch).runs]
+        self.runs = [run for batch in dataframe_batches(frame) for run in self.engine.step(batch).runs]
         predicted = np.concatenate([np.array([*run.classes, ""])[run.predicted] for run in self.runs])
         self.hits = predicted == self.labels
 

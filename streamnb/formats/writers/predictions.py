@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from streamnb.engine.results import Explanations, Predictions
-from streamnb.formats.output_kernel import (
+from streamnb.formats.writers.predictions_kernel import (
     ESCAPE_BYTES,
     JSON_PIECES,
     NUMBER_BYTES,
@@ -15,7 +15,7 @@ from streamnb.formats.output_kernel import (
     write_json,
     write_json_evidence,
 )
-from streamnb.formats.records import json_text
+from streamnb.formats.writers.records import json_text
 
 # More than a line's fixed text.
 _LINE_BYTES = 128

@@ -7,9 +7,8 @@ from streamnb.core.hashing import hash_text
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.limits import COLUMNS, NAME_BYTES, NESTING
 from streamnb.core.state import Bytes, Longs, Longs2, State
-from streamnb.formats.json_values import read_bare, read_string
-from streamnb.formats.number_marks import may_be_marked
-from streamnb.formats.scan import (
+from streamnb.formats.decoders.json_values import read_bare, read_string
+from streamnb.formats.decoders.scan import (
     BAD_BYTES,
     COMMA,
     CR,
@@ -25,7 +24,8 @@ from streamnb.formats.scan import (
     byte_at,
     past_byte_order_mark,
 )
-from streamnb.formats.words import same_bytes
+from streamnb.formats.mending.number_marks import may_be_marked
+from streamnb.formats.swar import same_bytes
 
 SYNTAX, TOO_DEEP, TOO_WIDE, LONG_NAME, REPEATED_KEY, NO_ROOM, _READ = range(FAULT, FAULT + 7)
 NAME_END = 0xFF  # no part of UTF-8

@@ -4,8 +4,8 @@ import numpy as np
 
 from streamnb.core.kernel import inner
 from streamnb.core.state import Bytes
-from streamnb.formats.scan import BACKSLASH, LOWER_U, QUOTE, SPACE, byte_at
-from streamnb.formats.words import count_before_first, marks_below, marks_equal, put_word, word_at
+from streamnb.formats.decoders.scan import BACKSLASH, LOWER_U, QUOTE, SPACE, byte_at
+from streamnb.formats.swar import count_before_first, marks_below, marks_equal, put_word, word_at
 
 _UNESCAPED = np.zeros(256, np.uint8)
 _UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')

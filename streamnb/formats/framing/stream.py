@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from streamnb.core.batch import Batch
 from streamnb.core.limits import CELLS, RECORD_BYTES
-from streamnb.formats.opening import open_text, restore_scanner, save_scanner
+from streamnb.formats.decoders.scan import LF, Scan, Scanner
+from streamnb.formats.framing.detection import open_text, restore_scanner, save_scanner
 from streamnb.formats.parsed import BATCH_ROWS, Bookmark, Hints, Parsed, Reject
-from streamnb.formats.scan import LF, Scan, Scanner
 
 # Small enough that a batch is still in the processor's cache when the model reads it.
 WINDOW_BYTES = 1 << 19
@@ -24,7 +24,7 @@ class _Oversized(NamedTuple):
     parts: int = 0
 
 
-class Reader:
+class StreamReader:
     """Reads CSV, JSON lines or ARFF, told apart by content.
 
     With a `bookmark`, feed it the input from byte `bookmark["offset"]` on. Without one, records are numbered

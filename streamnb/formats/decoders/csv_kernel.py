@@ -6,8 +6,7 @@ from streamnb.core.batch import Batch
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.limits import QUOTED_LINES
 from streamnb.core.state import Bools, Longs, State
-from streamnb.formats.number_marks import may_be_marked
-from streamnb.formats.scan import (
+from streamnb.formats.decoders.scan import (
     BAD_BYTES,
     FAULT,
     MINUS,
@@ -21,7 +20,8 @@ from streamnb.formats.scan import (
     byte_at,
     past_byte_order_mark,
 )
-from streamnb.formats.words import (
+from streamnb.formats.mending.number_marks import may_be_marked
+from streamnb.formats.swar import (
     before_first,
     count_before_first,
     marks_below,

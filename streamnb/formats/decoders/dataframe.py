@@ -10,8 +10,8 @@ from streamnb.core.batch import ELEMENT, NUMBER, TEXT, Batch
 from streamnb.core.hashing import column_key
 from streamnb.core.limits import CELLS
 from streamnb.core.state import Ints
-from streamnb.formats.column_names import name_columns
-from streamnb.formats.frame_columns import Column, flatten, from_pandas
+from streamnb.formats.decoders.column_names import name_columns
+from streamnb.formats.decoders.dataframe_columns import Column, flatten, from_pandas
 from streamnb.formats.parsed import BATCH_ROWS, Hints
 
 _STRETCH_ROWS = 1 << 18
@@ -19,7 +19,7 @@ _STRETCH_ROWS = 1 << 18
 _STRETCH_TEXT_BYTES = 1 << 28
 
 
-def frame_batches(frame: Any, first_position: int = 0) -> Iterator[Batch]:
+def dataframe_batches(frame: Any, first_position: int = 0) -> Iterator[Batch]:
     """The rows of a polars or pandas frame, in order, in batches of bounded size."""
     for stretch in stretches(frame, Hints()):
         row = 0

@@ -5,7 +5,7 @@ import numpy as np
 from streamnb.core.batch import Batch
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Ints, Longs, State
-from streamnb.formats.scan import (
+from streamnb.formats.decoders.scan import (
     APOSTROPHE,
     BACKSLASH,
     BAD_BYTES,

@@ -10,10 +10,10 @@ from streamnb.core.batch import Batch
 from streamnb.core.errors import StreamnbError
 from streamnb.core.hashing import column_key
 from streamnb.core.state import Bytes
-from streamnb.formats.arff_kernel import BAD_SPARSE, OPEN_QUOTE, RAGGED, Attributes, scan_arff
-from streamnb.formats.column_names import name_columns
+from streamnb.formats.decoders.arff_kernel import BAD_SPARSE, OPEN_QUOTE, RAGGED, Attributes, scan_arff
+from streamnb.formats.decoders.column_names import name_columns
+from streamnb.formats.decoders.scan import BAD_BYTES, BAD_ENCODING, PAUSED, Fault, Scan, Scanner
 from streamnb.formats.parsed import Hints
-from streamnb.formats.scan import BAD_BYTES, BAD_ENCODING, PAUSED, Fault, Scan, Scanner
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|[a-z]+)", re.IGNORECASE)

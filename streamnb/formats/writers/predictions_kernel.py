@@ -4,7 +4,7 @@ import numpy as np
 
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bytes, Floats2, Ints, Ints2, Longs, State
-from streamnb.formats.scan import (
+from streamnb.formats.decoders.scan import (
     APOSTROPHE,
     BACKSLASH,
     COMMA,

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from streamnb.core.errors import StreamnbError, UsageError
-from streamnb.formats.compression import decompressed
-from streamnb.formats.opening import PARQUET_MARK
+from streamnb.formats.framing.compression import decompressed
+from streamnb.formats.framing.detection import PARQUET_MARK
+from streamnb.formats.framing.stream import WINDOW_BYTES, StreamReader
 from streamnb.formats.parsed import BATCH_ROWS, Bookmark, Hints, Parsed
-from streamnb.formats.reader import WINDOW_BYTES, Reader
 
 if TYPE_CHECKING:
-    from streamnb.formats.parquet import ParquetFile
+    from streamnb.formats.framing.parquet import ParquetFile
 
 
-def _read_text(reader: Reader, chunks: Iterator[bytes]) -> Iterator[Parsed]:
+def _read_text(reader: StreamReader, chunks: Iterator[bytes]) -> Iterator[Parsed]:
     while True:
         try:
             chunk = next(chunks, None)
@@ -32,7 +32,7 @@ def _read_text(reader: Reader, chunks: Iterator[bytes]) -> Iterator[Parsed]:
     yield from reader.finish()
 
 
-class Archive:
+class FileReader:
     """A context manager that yields a file's records once, in bounded memory.
 
     A file that cannot be opened is a UsageError, and one that is damaged a StreamnbError.
@@ -64,7 +64,7 @@ class Archive:
         chunks = iter(lambda: stream.read1(WINDOW_BYTES), b"")
         head = next(chunks, b"")
         if head.startswith(PARQUET_MARK):
-            from streamnb.formats.parquet import ParquetFile
+            from streamnb.formats.framing.parquet import ParquetFile
 
             path = self._path if in_place else self._spool(chain([head], chunks))
             self._parquet = ParquetFile(path, hints, bookmark, first_position)
@@ -76,7 +76,7 @@ class Archive:
             head, offset = b"", 0
         while offset > len(head) > 0:
             head, offset = next(chunks, b""), offset - len(head)
-        reader = Reader(hints, bookmark, first_position)
+        reader = StreamReader(hints, bookmark, first_position)
         chunks = chain([head[offset:]], chunks)
         scanner = reader.read_header(chunks)
         self.default_label, self.nominal = scanner.default_label, scanner.nominal
@@ -89,7 +89,7 @@ class Archive:
             file.writelines(chunks)
         return path
 
-    def _read(self, reader: Reader, chunks: Iterator[bytes]) -> Iterator[Parsed]:
+    def _read(self, reader: StreamReader, chunks: Iterator[bytes]) -> Iterator[Parsed]:
         reader.batch_rows = self.batch_rows
         for parsed in _read_text(reader, chunks):
             yield parsed

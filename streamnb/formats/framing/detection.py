@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from streamnb.core.errors import StreamnbError
 from streamnb.core.limits import COLUMNS, RECORD_BYTES, TITLE_LINES
-from streamnb.formats.arff_scanner import ArffScanner, read_attributes
-from streamnb.formats.compression import GZIP_MARK, ZSTD_MARKS
-from streamnb.formats.csv_scanner import CsvScanner
-from streamnb.formats.header import HeaderSearch
-from streamnb.formats.json_scanner import JsonScanner
+from streamnb.formats.decoders.arff_scanner import ArffScanner, read_attributes
+from streamnb.formats.decoders.csv_header import HeaderSearch
+from streamnb.formats.decoders.csv_scanner import CsvScanner
+from streamnb.formats.decoders.json_scanner import JsonScanner
+from streamnb.formats.decoders.scan import CR, LF, NOT_UTF8, Scanner
+from streamnb.formats.framing.compression import GZIP_MARK, ZSTD_MARKS
 from streamnb.formats.parsed import Hints
-from streamnb.formats.scan import CR, LF, NOT_UTF8, Scanner
 
 _BLANK = re.compile(rb"(?:\s++|\xef\xbb\xbf)*+")
 _BLANK_OR_COMMENT = re.compile(rb"(?:\s++|\xef\xbb\xbf|%[^\r\n]*+)*+")

@@ -14,13 +14,13 @@ from streamnb.core.errors import UsageError
 from streamnb.core.kernel import kernel
 from streamnb.core.key_index import KeyIndex, add, find
 from streamnb.core.state import Floats2, Ints, Longs
-from streamnb.formats.frames import frame_batches
+from streamnb.formats.decoders.dataframe import dataframe_batches
 
 
 def batches(frame: Any) -> Iterator[Batch]:
     if not isinstance(frame, pl.DataFrame) and not (hasattr(frame, "iloc") and hasattr(frame, "columns")):
         raise UsageError(f"expected a pandas or polars DataFrame, not {type(frame).__name__}")
-    return frame_batches(frame)
+    return dataframe_batches(frame)
 
 
 def predict(direct: Direct, frame: Any) -> Iterator[tuple[Floats2, Ints]]:

@@ -10,8 +10,15 @@ from streamnb.core.batch import Batch
 from streamnb.core.hashing import column_key
 from streamnb.core.limits import QUOTED_LINES
 from streamnb.core.saved import load, save
-from streamnb.formats.column_names import name_columns
-from streamnb.formats.csv_kernel import (
+from streamnb.formats.decoders.column_names import name_columns
+from streamnb.formats.decoders.csv_header import (
+    Heading,
+    is_next_header,
+    is_telling,
+    looks_numeric,
+    read_heading,
+)
+from streamnb.formats.decoders.csv_kernel import (
     LIKE_HEADER,
     OPEN_QUOTE,
     SIGNATURES,
@@ -20,10 +27,9 @@ from streamnb.formats.csv_kernel import (
     scan_csv,
     signature,
 )
-from streamnb.formats.header import Heading, is_next_header, is_telling, looks_numeric, read_heading
-from streamnb.formats.number_marks import Marks
+from streamnb.formats.decoders.scan import BAD_ENCODING, PAUSED, Fault, Scan, Scanner
+from streamnb.formats.mending.number_marks import Marks
 from streamnb.formats.parsed import Hints
-from streamnb.formats.scan import BAD_ENCODING, PAUSED, Fault, Scan, Scanner
 
 # A row of totals ends the table, so it is always the last of its batch.
 _TOTALS = re.compile(rb'[\s",;|]*+(?:grand )?(?:totals?|sum):?"? *[,;|\t]', re.IGNORECASE)

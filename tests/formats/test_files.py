@@ -14,10 +14,10 @@ import zstandard
 from streamnb.core.batch import NUMBER
 from streamnb.core.errors import StreamnbError, UsageError
 from streamnb.core.limits import CELLS
-from streamnb.formats.archive import Archive
-from streamnb.formats.compression import decompressed
-from streamnb.formats.frames import frame_batches
-from streamnb.formats.records import row_objects
+from streamnb.formats.decoders.dataframe import dataframe_batches
+from streamnb.formats.framing.compression import decompressed
+from streamnb.formats.framing.file import FileReader
+from streamnb.formats.writers.records import row_objects
 from tests.formats.reading import HINTS, gather, read, read_every_way, rows_of
 
 TABLE = pl.DataFrame({"x": range(3_000), "note": "é" * 200, "y": ["a", "b"] * 1_500})
@@ -34,10 +34,10 @@ def table_bytes(form):
 
 
 def read_archive(path, bookmark=None, first_position=0):
-    with Archive(path, HINTS, bookmark, first_position) as archive:
-        archive.batch_rows = 900
-        found = list(archive)
-        assert archive.progress == 1
+    with FileReader(path, HINTS, bookmark, first_position) as reader:
+        reader.batch_rows = 900
+        found = list(reader)
+        assert reader.progress == 1
     return found
 
 
@@ -74,8 +74,8 @@ def test_the_records_before_the_damage_are_read(tmp_path):
     path = tmp_path / "cut"
     path.write_bytes(gzip.compress(table_bytes("csv"))[:-8])
     found = []
-    with Archive(path, HINTS) as archive, pytest.raises(StreamnbError, match="cut off"):
-        found.extend(archive)
+    with FileReader(path, HINTS) as reader, pytest.raises(StreamnbError, match="cut off"):
+        found.extend(reader)
     assert gather(found).rows == ROWS
 
 
@@ -88,13 +88,13 @@ def test_a_wrong_checksum_is_an_error(tmp_path):
 
 def test_a_missing_file_is_a_wrong_call(tmp_path):
     with pytest.raises(UsageError, match="No such file"):
-        Archive(tmp_path / "absent.csv", HINTS)
+        FileReader(tmp_path / "absent.csv", HINTS)
 
 
 def test_an_empty_file_has_no_rows(tmp_path):
     (tmp_path / "empty").touch()
-    with Archive(tmp_path / "empty", HINTS) as archive:
-        assert gather(archive).rows == []
+    with FileReader(tmp_path / "empty", HINTS) as reader:
+        assert gather(reader).rows == []
 
 
 def test_a_compressed_pipe_is_not_held_up():
@@ -139,9 +139,9 @@ def test_arff_rows_dense_and_sparse():
 
 def test_arff_declares_its_label_and_nominal_values(tmp_path):
     (tmp_path / "survey").write_text(ARFF)
-    with Archive(tmp_path / "survey", HINTS) as archive:
-        assert archive.default_label == "party"
-        assert archive.nominal == {"town": ["New York", "O'Hare", "Bern"], "party": ["left", "right"]}
+    with FileReader(tmp_path / "survey", HINTS) as reader:
+        assert reader.default_label == "party"
+        assert reader.nominal == {"town": ["New York", "O'Hare", "Bern"], "party": ["left", "right"]}
 
 
 @pytest.mark.parametrize("header", ["@attribute bag relational\n@data", "@data", "@attribute a real"])
@@ -159,19 +159,19 @@ def test_every_uci_file_loads_with_only_its_declared_values(shared_data):
     assert paths
     for path in paths:
         body = re.split(r"(?im)^@data", path.read_text("latin-1"))[1]
-        with Archive(path, HINTS) as archive:
-            found = list(archive)
+        with FileReader(path, HINTS) as reader:
+            found = list(reader)
         assert not any(parsed.rejects for parsed in found)
         assert sum(parsed.batch.rows for parsed in found) == len(re.findall(r"(?m)^[ \t]*[^%\s]", body))
         found[0].batch.rows = min(found[0].batch.rows, 50)
         for row in rows_of(found[0].batch):
             assert all(
-                row.get(name.casefold(), values[0]) in values for name, values in archive.nominal.items()
+                row.get(name.casefold(), values[0]) in values for name, values in reader.nominal.items()
             )
 
 
 def frame_rows(frame):
-    return [row for batch in frame_batches(frame) for row in rows_of(batch)]
+    return [row for batch in dataframe_batches(frame) for row in rows_of(batch)]
 
 
 def test_polars_columns_keep_their_meaning():
@@ -195,7 +195,7 @@ def test_polars_columns_keep_their_meaning():
         {"long": "7", "items.sku": ["1", "2", "3"]},
     ]
     assert frame_rows(frame) == expected
-    (batch,) = frame_batches(frame)
+    (batch,) = dataframe_batches(frame)
     assert batch.kind[0] == NUMBER
     assert read(b"\n".join(row_objects(batch))).rows == expected
 
@@ -232,7 +232,7 @@ def test_untidy_pandas_cells():
 @pytest.mark.parametrize("library", [pl, pd])
 def test_a_long_frame_comes_in_order_in_bounded_batches(library):
     numbers = np.arange(300_000)
-    batches = list(frame_batches(library.DataFrame(dict.fromkeys("abcdefghijklmnop", numbers)), 5))
+    batches = list(dataframe_batches(library.DataFrame(dict.fromkeys("abcdefghijklmnop", numbers)), 5))
     assert max(batch.offsets[batch.rows] for batch in batches) <= CELLS
     assert (np.concatenate([batch.value[::16] for batch in batches]) == numbers).all()
     assert (np.concatenate([batch.position for batch in batches]) == numbers + 5).all()

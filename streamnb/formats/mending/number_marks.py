@@ -8,8 +8,7 @@ from streamnb.core.batch import TEXT, Batch
 from streamnb.core.hashing import column_key
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bytes, Longs, State
-from streamnb.formats.parsed import Hints
-from streamnb.formats.scan import (
+from streamnb.formats.decoders.scan import (
     APOSTROPHE,
     COMMA,
     LOWER_E,
@@ -22,6 +21,7 @@ from streamnb.formats.scan import (
     ZERO,
     byte_at,
 )
+from streamnb.formats.parsed import Hints
 
 _OPEN, _CLOSE = b"()"
 _CURE = "to be sure, save numbers with a decimal point, no mark between thousands, and commas between cells"

@@ -9,10 +9,10 @@ import polars as pl
 
 from streamnb.core.batch import Batch
 from streamnb.core.errors import StreamnbError
-from streamnb.formats.frames import stretches
-from streamnb.formats.number_marks import Marks
+from streamnb.formats.decoders.dataframe import stretches
+from streamnb.formats.mending.number_marks import Marks
 from streamnb.formats.parsed import Bookmark, Hints, Parsed
-from streamnb.formats.records import row_objects
+from streamnb.formats.writers.records import row_objects
 
 # Slices grow to this size. Smaller ones would be slow, since each unpacks its row group anew.
 _SLICE_BYTES = 8 << 20

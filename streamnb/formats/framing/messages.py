@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamnb.core.batch import Batch
-from streamnb.formats.json_scanner import JsonScanner
+from streamnb.formats.decoders.json_scanner import JsonScanner
+from streamnb.formats.decoders.scan import Scan
+from streamnb.formats.framing.stream import StreamReader
 from streamnb.formats.parsed import Hints, Parsed, Reject
-from streamnb.formats.reader import Reader
-from streamnb.formats.scan import Scan
 
 _FRAMED = "the value starts with schema-registry framing; send plain JSON, with a plain serialiser"
 
@@ -59,7 +59,7 @@ class MessageReader:
         if not values:
             return
         messages = _Messages([value or b"" for value in values], offsets, times, id_prefix)
-        reader = Reader(self._hints)
+        reader = StreamReader(self._hints)
         reader.scanner = self._scanner
         for parsed in reader.feed(_as_lines(messages.values)):
             # A message is at hand whole, so its refusal needs no parts.

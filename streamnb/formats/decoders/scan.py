@@ -10,7 +10,7 @@ import numpy as np
 from streamnb.core.batch import Batch
 from streamnb.core.kernel import inner
 from streamnb.core.state import Bytes, Longs2, State
-from streamnb.formats.words import WORD
+from streamnb.formats.swar import WORD
 
 TAB, LF, CR, SPACE, QUOTE, COMMA, BACKSLASH = b'\t\n\r ",\\'
 ZERO, NINE, PLUS, MINUS, POINT, SEMICOLON, APOSTROPHE, LOWER_E, LOWER_U = b"09+-.;'eu"

@@ -9,7 +9,7 @@ import numpy as np
 from streamnb.core.batch import Batch
 from streamnb.core.hashing import column_key
 from streamnb.core.limits import CELLS, COLUMNS, NAME_BYTES, NESTING
-from streamnb.formats.json_kernel import (
+from streamnb.formats.decoders.json_kernel import (
     LONG_NAME,
     NAME_END,
     NO_ROOM,
@@ -19,9 +19,9 @@ from streamnb.formats.json_kernel import (
     Walk,
     scan_json,
 )
-from streamnb.formats.number_marks import Marks
+from streamnb.formats.decoders.scan import BAD_ENCODING, PAUSED, Fault, Scan, Scanner
+from streamnb.formats.mending.number_marks import Marks
 from streamnb.formats.parsed import Hints
-from streamnb.formats.scan import BAD_ENCODING, PAUSED, Fault, Scan, Scanner
 
 _LIMITS = {
     TOO_DEEP: f"values are nested deeper than the limit of {NESTING}",

@@ -1,0 +1,1 @@
+"""Records to rows of cells, for each format."""

@@ -1,0 +1,1 @@
+"""What is done to cells once they are decoded, whatever their format."""

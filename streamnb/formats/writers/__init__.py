@@ -1,0 +1,1 @@
+"""Predictions, rows and rejects to bytes."""
