@@ -1,4 +1,4 @@
-"""Labels out of a caller's series, and predictions into the kind of frame that the caller gave."""
+"""Labels out of a caller's series, and predictions into the kind of dataframe that the caller gave."""
 
 import importlib
 from collections.abc import Iterator, Sequence
@@ -17,14 +17,15 @@ from streamnb.core.state import Floats2, Ints, Longs
 from streamnb.formats.decoders.dataframe import dataframe_batches
 
 
-def batches(frame: Any) -> Iterator[Batch]:
-    if not isinstance(frame, pl.DataFrame) and not (hasattr(frame, "iloc") and hasattr(frame, "columns")):
-        raise UsageError(f"expected a pandas or polars DataFrame, not {type(frame).__name__}")
-    return dataframe_batches(frame)
+def batches(dataframe: Any) -> Iterator[Batch]:
+    like_pandas = hasattr(dataframe, "iloc") and hasattr(dataframe, "columns")
+    if not (isinstance(dataframe, pl.DataFrame) or like_pandas):
+        raise UsageError(f"expected a pandas or polars DataFrame, not {type(dataframe).__name__}")
+    return dataframe_batches(dataframe)
 
 
-def predict(direct: Direct, frame: Any) -> Iterator[tuple[Floats2, Ints]]:
-    return map(direct.predict, batches(frame))
+def predict(direct: Direct, dataframe: Any) -> Iterator[tuple[Floats2, Ints]]:
+    return map(direct.predict, batches(dataframe))
 
 
 def factorize(labels: Any) -> tuple[list[Any], NDArray[np.integer]]:

@@ -15,7 +15,8 @@ from streamnb.core.cells import type_cells
 from streamnb.core.errors import UsageError
 from streamnb.core.hashing import column_key
 from streamnb.core.kernel import kernel
-from streamnb.formats.mending.number_marks import Marks, may_be_marked
+from streamnb.formats.mending.mender import Mender
+from streamnb.formats.mending.number_marks import may_be_marked
 from streamnb.formats.parsed import Hints
 
 _KINDS = {float: NUMBER, int: NUMBER, np.float64: NUMBER, np.float32: NUMBER, np.int64: NUMBER, str: TEXT}
@@ -33,7 +34,7 @@ def spell(value: object) -> str:
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return ""
     if isinstance(value, datetime.datetime):
-        # As a frame's column spells it.
+        # As a dataframe's column spells it.
         return (value.astimezone(datetime.UTC) if value.tzinfo else value).isoformat(" ", "microseconds")
     if isinstance(value, datetime.timedelta):
         return str(value.total_seconds())
@@ -43,7 +44,7 @@ def spell(value: object) -> str:
 def read_as_json(batch: Batch) -> None:
     """Type the cells, taking text such as `$1,200` for the number that it is in a JSON record."""
     if len(batch.text) > 1:
-        Marks(Hints()).respell(batch, str)
+        Mender(Hints()).mend(batch, str)
     type_cells(batch)
 
 

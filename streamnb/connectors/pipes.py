@@ -15,8 +15,9 @@ from streamnb.connectors.base import Lines
 from streamnb.connectors.delivery import Delivery, Position, Raw
 from streamnb.connectors.worker import Worker
 from streamnb.core.errors import StreamnbError, UsageError
+from streamnb.formats.decoders.scan import WINDOW_BYTES
 from streamnb.formats.framing.compression import decompressed
-from streamnb.formats.framing.stream import WINDOW_BYTES, StreamReader
+from streamnb.formats.framing.stream import StreamReader
 from streamnb.formats.parsed import Bookmark, Hints, Parsed
 from streamnb.storage.failures import explained
 
@@ -122,10 +123,10 @@ class PipeSource:
                 yield from self._package(reader.feed(self._unconsumed[0]))
         yield from self._package(reader.finish())
 
-    def _package(self, stretches: Iterator[Parsed]) -> Iterator[Delivery]:
+    def _package(self, batches: Iterator[Parsed]) -> Iterator[Delivery]:
         arrived = time.perf_counter()
-        for parsed in stretches:
-            # The bytes beyond the stretch go along, as the reader may have looked ahead at them.
+        for parsed in batches:
+            # The bytes beyond the batch go along, as the reader may have looked ahead at them.
             raw = Raw(self._bookmark, b"".join(self._unconsumed))
             self._unconsumed = [raw.data[parsed.bookmark["offset"] - self._bookmark.get("offset", 0) :]]
             self._bookmark = parsed.bookmark

@@ -40,20 +40,20 @@ class Reject:
 
 @dataclass(frozen=True)
 class Parsed:
-    """One stretch of input. The batch may have no rows."""
+    """A batch, and all else that its part of the input gave. The batch may have no rows."""
 
     batch: Batch
     # The line and the raw record of a row.
     locate: Callable[[int], tuple[int, bytes]]
     rejects: list[Reject] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    # A reader that is given this goes on just after the stretch.
+    # A reader that is given this goes on just after the batch.
     bookmark: Bookmark = field(default_factory=dict)
     # The header's names, even if no row follows it. JSON has none.
     columns: Sequence[str] = ()
     # ARFF's last attribute.
     default_label: str | None = None
-    # More of a record that an earlier stretch refused. They go with the rejects, but are not counted.
+    # More of a record that was refused earlier. They go with the rejects, but are not counted.
     further_parts: list[Reject] = field(default_factory=list)
 
     def reject(self, row: int, reason: str, message: str) -> Reject:

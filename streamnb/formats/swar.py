@@ -1,4 +1,8 @@
-"""Eight bytes at a time. The compiler turns each of the loops here into one load or store."""
+"""SIMD within a register: eight bytes of text at a time, as one machine word.
+
+A test flags each byte that passes it by that byte's high bit. The compiler turns each of the loops here into
+one load or store.
+"""
 
 import numpy as np
 
@@ -25,30 +29,30 @@ def put_word(data: Bytes, index: int, word: int) -> None:
 
 
 @inner
-def marks_below(word: int, byte: int) -> int:
-    """Marks the bytes that are less than an ASCII `byte`. Only the first mark is certain."""
+def bytes_below(word: int, byte: int) -> int:
+    """Flags the bytes that are less than an ASCII `byte`. Only the first flag is certain."""
     return (word - byte * ONES) & ~word & _HIGH_BITS
 
 
 @inner
-def marks_equal(word: int, byte: int) -> int:
-    return marks_below(word ^ byte * ONES, 1)
+def bytes_equal(word: int, byte: int) -> int:
+    return bytes_below(word ^ byte * ONES, 1)
 
 
 @inner
-def marks_beyond_ascii(word: int) -> int:
+def bytes_beyond_ascii(word: int) -> int:
     return word & _HIGH_BITS
 
 
 @inner
-def before_first(marks: int) -> int:
-    """A mask of all that precedes the first mark."""
-    return (marks - 1) & ~marks
+def before_first(flags: int) -> int:
+    """A mask of all that precedes the first flag."""
+    return (flags - 1) & ~flags
 
 
 @inner
-def count_before_first(marks: int) -> int:
-    return (before_first(marks) >> 7 & ONES) * ONES >> 56
+def count_before_first(flags: int) -> int:
+    return (before_first(flags) >> 7 & ONES) * ONES >> 56
 
 
 @inner

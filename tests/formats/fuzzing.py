@@ -18,7 +18,7 @@ def check(data):
     """No crash; neither the cut nor a resumption matters; every cell is UTF-8; no record goes uncounted."""
     from streamnb.core.errors import StreamnbError
     from streamnb.formats.framing.messages import MessageReader
-    from tests.formats.reading import HINTS, gather, read, stretches
+    from tests.formats.reading import HINTS, gather, parse, read
 
     def outcome(cuts):
         try:
@@ -33,9 +33,9 @@ def check(data):
     if not isinstance(whole, str):
         numbers = sorted(whole.positions + [reject.position for reject in whole.rejects])
         assert numbers == list(range(len(numbers)))
-        first = next(stretches(data, batch_rows=1))
+        first = next(parse(data, batch_rows=1))
         bookmark = json.loads(json.dumps(first.bookmark))
-        assert gather([first, *stretches(data[bookmark["offset"] :], bookmark=bookmark)]).rows == whole.rows
+        assert gather([first, *parse(data[bookmark["offset"] :], bookmark=bookmark)]).rows == whole.rows
 
     message = gather(MessageReader(HINTS).read([data], [0]))
     assert len(message.rows) + len(message.rejects) == bool(data.removeprefix(b"\xef\xbb\xbf").strip())

@@ -43,9 +43,9 @@ class Result:
         return [(reject.line, reject.reason) for reject in self.rejects]
 
 
-def gather(stretches):
+def gather(found):
     result = Result()
-    for parsed in list(stretches):
+    for parsed in list(found):
         batch = parsed.batch
         result.rows += rows_of(batch)
         result.positions += batch.position[: batch.rows].tolist()
@@ -55,7 +55,7 @@ def gather(stretches):
     return result
 
 
-def stretches(data, cuts=(), hints=HINTS, bookmark=None, batch_rows=None):
+def parse(data, cuts=(), hints=HINTS, bookmark=None, batch_rows=None):
     reader = StreamReader(hints, bookmark)
     reader.batch_rows = batch_rows or reader.batch_rows
     for start, end in pairwise([0, *sorted(cuts), None]):
@@ -64,7 +64,7 @@ def stretches(data, cuts=(), hints=HINTS, bookmark=None, batch_rows=None):
 
 
 def read(data, cuts=(), hints=HINTS):
-    return gather(stretches(data.encode() if isinstance(data, str) else data, cuts, hints))
+    return gather(parse(data.encode() if isinstance(data, str) else data, cuts, hints))
 
 
 def read_every_way(data, hints=HINTS):
@@ -72,9 +72,9 @@ def read_every_way(data, hints=HINTS):
     data = data.encode() if isinstance(data, str) else data
     whole = read(data, hints=hints)
     assert read(data, range(len(data)), hints) == whole
-    steps = list(stretches(data, hints=hints, batch_rows=1))
+    steps = list(parse(data, hints=hints, batch_rows=1))
     for done, parsed in enumerate(steps, 1):
         bookmark = json.loads(json.dumps(parsed.bookmark))
-        rest = stretches(data[bookmark["offset"] :], hints=hints, bookmark=bookmark)
+        rest = parse(data[bookmark["offset"] :], hints=hints, bookmark=bookmark)
         assert gather([*steps[:done], *rest]) == whole
     return whole

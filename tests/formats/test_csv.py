@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from streamnb.core.errors import StreamnbError
 from streamnb.formats.framing.stream import StreamReader
 from streamnb.formats.parsed import Hints
-from tests.formats.reading import HINTS, cut_points, gather, read, read_every_way, seeded, stretches
+from tests.formats.reading import HINTS, cut_points, gather, parse, read, read_every_way, seeded
 
 CLEAN = "size,town,y\n1.5,Zürich,a\n-20,NA,b\n"
 ROWS = [{"size": "1.5", "town": "Zürich", "y": "a"}, {"size": "-20", "town": "NA", "y": "b"}]
@@ -99,7 +99,7 @@ def test_a_name_may_hold_a_line_break_or_another_delimiter():
 
 
 def test_a_header_with_no_rows_still_names_its_columns():
-    assert [parsed.columns for parsed in stretches(b"a,b")] == [["a", "b"]]
+    assert [parsed.columns for parsed in parse(b"a,b")] == [["a", "b"]]
 
 
 def test_ragged_rows_are_refused_by_line_and_the_rest_go_on():

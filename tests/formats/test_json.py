@@ -9,7 +9,7 @@ from streamnb.core.errors import StreamnbError
 from streamnb.formats.framing.messages import MessageReader
 from streamnb.formats.framing.stream import StreamReader
 from streamnb.formats.writers.records import row_objects
-from tests.formats.reading import HINTS, cut_points, gather, read, read_every_way, seeded, stretches
+from tests.formats.reading import HINTS, cut_points, gather, parse, read, read_every_way, seeded
 
 RECORDS = [{"size": 1.5, "at": {"town": "Zürich"}, "y": "a"}, {"y": True, "size": None, "tags": ["x", 2]}]
 ROWS = [{"size": "1.5", "at.town": "Zürich", "y": "a"}, {"y": "true", "tags": ["x", "2"]}]
@@ -56,7 +56,7 @@ def test_a_bad_record_is_refused_alone(record, reason, message):
 
 
 def test_a_refused_record_names_no_column():
-    (parsed,) = stretches(b'{"a": 1, "b": }\n{"c": 1}\n')
+    (parsed,) = parse(b'{"a": 1, "b": }\n{"c": 1}\n')
     assert list(parsed.batch.names.values()) == ["c"]
 
 
@@ -91,7 +91,7 @@ def test_values_keep_their_spelling():
 
 
 def test_non_finite_numbers_are_missing():
-    (parsed,) = stretches(b'{"a": 1e200, "b": 1e999, "c": NaN, "d": -Infinity}\n')
+    (parsed,) = parse(b'{"a": 1e200, "b": 1e999, "c": NaN, "d": -Infinity}\n')
     type_cells(parsed.batch)
     assert parsed.batch.value[0] == 1e200
     assert parsed.batch.value[1:4].view("i8").tolist() == [MISSING_BITS] * 3
@@ -138,7 +138,7 @@ def test_cells_equal_pythons_json_module_under_any_cut(records, escaped, layout,
 @seeded
 @given(objects)
 def test_rows_written_as_objects_read_back_the_same(records):
-    (parsed,) = stretches("".join(json.dumps(record) + "\n" for record in [{"a": 1}, *records]).encode())
+    (parsed,) = parse("".join(json.dumps(record) + "\n" for record in [{"a": 1}, *records]).encode())
     written = row_objects(parsed.batch)
     assert all(isinstance(json.loads(line), dict) for line in written)
     assert read(b"\n".join(written)).rows == gather([parsed]).rows

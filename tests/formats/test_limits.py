@@ -13,7 +13,7 @@ from streamnb.core.errors import StreamnbError
 from streamnb.formats.framing.file import FileReader
 from streamnb.formats.framing.messages import MessageReader
 from streamnb.formats.framing.stream import StreamReader
-from tests.formats.reading import HINTS, gather, read, stretches
+from tests.formats.reading import HINTS, gather, parse, read
 
 JSON_OF_SIZE = {
     "NESTING": lambda size: '{"a":' * size + "1" + "}" * size,
@@ -36,7 +36,7 @@ def test_json_limits(name):
 
 def test_fresh_keys_in_every_record_stay_within_the_name_table():
     data = "".join(f'{{"k{number}a":1,"k{number}b":1,"k{number}c":1}}\n' for number in range(20_000))
-    found = list(stretches(data.encode()))
+    found = list(parse(data.encode()))
     assert sum(parsed.batch.rows for parsed in found) == 20_000
     assert max(len(parsed.batch.names) for parsed in found) <= 2 * limits.COLUMNS
 

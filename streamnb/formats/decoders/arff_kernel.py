@@ -5,24 +5,20 @@ import numpy as np
 from streamnb.core.batch import Batch
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Ints, Longs, State
-from streamnb.formats.decoders.scan import (
+from streamnb.formats.characters import (
     APOSTROPHE,
     BACKSLASH,
-    BAD_BYTES,
     COMMA,
     CR,
-    FAULT,
     LF,
     NINE,
-    PAUSED,
     QUOTE,
     SPACE,
     TAB,
     ZERO,
-    Scan,
-    add_row,
     byte_at,
 )
+from streamnb.formats.decoders.scan import BAD_BYTES, FAULT, PAUSED, Scan, add_row
 
 RAGGED, OPEN_QUOTE, BAD_SPARSE = range(FAULT, FAULT + 3)
 _COMMENT, _OPEN, _CLOSE, _MISSING = b"%{}?"

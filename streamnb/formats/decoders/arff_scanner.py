@@ -12,7 +12,9 @@ from streamnb.core.hashing import column_key
 from streamnb.core.state import Bytes
 from streamnb.formats.decoders.arff_kernel import BAD_SPARSE, OPEN_QUOTE, RAGGED, Attributes, scan_arff
 from streamnb.formats.decoders.column_names import name_columns
-from streamnb.formats.decoders.scan import BAD_BYTES, BAD_ENCODING, PAUSED, Fault, Scan, Scanner
+from streamnb.formats.decoders.scan import BAD_BYTES, PAUSED, Scan
+from streamnb.formats.decoders.scanner import BAD_ENCODING, Fault, Scanner
+from streamnb.formats.mending.mender import Mender
 from streamnb.formats.parsed import Hints
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -50,7 +52,8 @@ def read_attributes(declarations: Iterable[str]) -> list[dict[str, Any]]:
 class ArffScanner(Scanner):
     format = "arff"
 
-    def __init__(self, attributes: list[dict[str, Any]]) -> None:
+    def __init__(self, hints: Hints, attributes: list[dict[str, Any]]) -> None:
+        super().__init__(Mender(hints))
         self._declared = attributes
         names, _ = name_columns([attribute["name"] for attribute in attributes], Hints(), indexed=False)
         self._names = {column_key(name): name for name in names if name}
@@ -89,7 +92,7 @@ class ArffScanner(Scanner):
         }[status]
         return Fault(scan.line_end(), reason, message)
 
-    def complete(self, scan: Scan, batch: Batch) -> list[str]:
+    def complete(self, batch: Batch) -> list[str]:
         batch.names = self._names
         return []
 

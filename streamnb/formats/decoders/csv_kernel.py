@@ -6,27 +6,15 @@ from streamnb.core.batch import Batch
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.limits import QUOTED_LINES
 from streamnb.core.state import Bools, Longs, State
-from streamnb.formats.decoders.scan import (
-    BAD_BYTES,
-    FAULT,
-    MINUS,
-    NINE,
-    PAUSED,
-    QUOTE,
-    SPACE,
-    ZERO,
-    Scan,
-    add_row,
-    byte_at,
-    past_byte_order_mark,
-)
+from streamnb.formats.characters import MINUS, NINE, QUOTE, SPACE, ZERO, byte_at
+from streamnb.formats.decoders.scan import BAD_BYTES, FAULT, PAUSED, Scan, add_row, past_byte_order_mark
 from streamnb.formats.mending.number_marks import may_be_marked
 from streamnb.formats.swar import (
     before_first,
+    bytes_below,
+    bytes_beyond_ascii,
+    bytes_equal,
     count_before_first,
-    marks_below,
-    marks_beyond_ascii,
-    marks_equal,
     put_word,
     word_at,
 )
@@ -50,7 +38,6 @@ class Table(State):
 
     cells: int  # out: how many a ragged record has
     points_matter: bool  # see `Marks`
-    marked_numbers: bool  # out: a cell may be a number in need of respelling
 
 
 def signature(first: int, last: int, length: int) -> int:
@@ -116,8 +103,8 @@ def scan_csv(scan: Scan, table: Table, batch: Batch) -> int:
             while byte != delimiter and byte != newline:
                 word = word_at(raw, at)
                 put_word(text, used, word)
-                stops = marks_equal(word, delimiter) | marks_equal(word, newline)
-                unusual |= (marks_below(word, least_plain) | marks_beyond_ascii(word)) & before_first(stops)
+                stops = bytes_equal(word, delimiter) | bytes_equal(word, newline)
+                unusual |= (bytes_below(word, least_plain) | bytes_beyond_ascii(word)) & before_first(stops)
                 taken = count_before_first(stops)
                 at, used = at + taken, used + taken
                 byte = byte_at(raw, at)
@@ -129,7 +116,7 @@ def scan_csv(scan: Scan, table: Table, batch: Batch) -> int:
                 if (unusual or byte_at(text, used - 1) == MINUS) and may_be_marked(
                     text, start, used, table.points_matter
                 ):
-                    table.marked_numbers = True
+                    scan.marked_numbers = True
                 named += table.named[mark & (SIGNATURES - 1)]
             if cells < len(keys) and keys[cells]:
                 batch.column[cell], batch.start[cell], batch.end[cell] = keys[cells], start, used

@@ -1,7 +1,7 @@
 """CSV below its header."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from streamnb.core.batch import Batch
 from streamnb.core.hashing import column_key
 from streamnb.core.limits import QUOTED_LINES
-from streamnb.core.saved import load, save
+from streamnb.formats.decoders.base import Decoded
 from streamnb.formats.decoders.column_names import name_columns
 from streamnb.formats.decoders.csv_header import (
     Heading,
@@ -27,8 +27,9 @@ from streamnb.formats.decoders.csv_kernel import (
     scan_csv,
     signature,
 )
-from streamnb.formats.decoders.scan import BAD_ENCODING, PAUSED, Fault, Scan, Scanner
-from streamnb.formats.mending.number_marks import Marks
+from streamnb.formats.decoders.scan import PAUSED, Scan
+from streamnb.formats.decoders.scanner import BAD_ENCODING, Fault, Scanner
+from streamnb.formats.mending.mender import Mender
 from streamnb.formats.parsed import Hints
 
 # A row of totals ends the table, so it is always the last of its batch.
@@ -57,13 +58,14 @@ class CsvScanner(Scanner):
         marks: dict[str, int] | None = None,
         first_rows: Sequence[str] = (),
     ) -> None:
+        super().__init__(Mender(hints, ord(delimiter)))
         self._hints = hints
         self._first_rows = list(first_rows)  # of the first two: a `_nature` for each cell
         self._totals_named = False
         self._warnings = self._adopt(header, delimiter)
         self._table.spare = spare
         if marks is not None:
-            load(self._marks, marks)
+            self.mender.marks.restore(marks)
             self._warnings.clear()
 
     def _adopt(self, header: list[str], delimiter: str) -> list[str]:
@@ -83,7 +85,6 @@ class CsvScanner(Scanner):
         for name in filter(is_telling, given):
             for spelling in (name, name.lower(), name.upper(), name.title()):
                 table.named[_signature(spelling) % SIGNATURES] = True
-        self._marks = Marks(self._hints, table.delimiter)
         return warnings
 
     def room(self, size: int, rows: int) -> int:
@@ -91,7 +92,7 @@ class CsvScanner(Scanner):
         return min(size // 2 + width, rows * width)
 
     def advance(self, scan: Scan, batch: Batch) -> Fault | None:
-        self._table.points_matter = self._marks.points_matter
+        self._table.points_matter = self.mender.marks.points_matter
         while (status := scan_csv(scan, self._table, batch)) != PAUSED:
             if status == OPEN_QUOTE:
                 return self.unfinished(scan)
@@ -119,10 +120,10 @@ class CsvScanner(Scanner):
         return heading if is_next_header(heading, self._header) else None
 
     def _change_header(self, scan: Scan, heading: Heading) -> None:
-        before, marks = self._names, self._marks
+        if ord(heading.delimiter) != self._table.delimiter:
+            self.mender = Mender(self._hints, ord(heading.delimiter))
+        before = self._names
         warnings = self._adopt(heading.names, heading.delimiter)
-        if self._marks.delimiter == marks.delimiter:
-            self._marks = marks
         if self._names.keys() != before.keys():
             self._warnings += [f"line {scan.line} is read as a new header, with other columns", *warnings]
         scan.skip_to(scan.stop)
@@ -131,12 +132,19 @@ class CsvScanner(Scanner):
         message = f"a quote is left open: no closing quote within {QUOTED_LINES:,} lines gives a whole row"
         return Fault(scan.line_end(), "quote", message)
 
-    def complete(self, scan: Scan, batch: Batch) -> list[str]:
+    def complete(self, batch: Batch) -> list[str]:
         batch.names = self._names
         warnings, self._warnings = self._warnings, []
-        if self._table.marked_numbers:
-            self._table.marked_numbers = False
-            warnings += self._marks.respell(batch, scan.place)
+        return warnings
+
+    def decode(self, scan: Scan) -> Iterator[Decoded]:
+        for decoded in super().decode(scan):
+            # Only once it is mended does a cell such as `$12` look like a number.
+            decoded.warnings.extend(self._watch_for_units_and_totals(scan, decoded.batch))
+            yield decoded
+
+    def _watch_for_units_and_totals(self, scan: Scan, batch: Batch) -> list[str]:
+        warnings = []
         for row in range(min(batch.rows, 2 - len(self._first_rows))):
             warnings += self._watch_for_units(scan, batch, row)
         if batch.rows and not self._totals_named:
@@ -162,6 +170,6 @@ class CsvScanner(Scanner):
             "header": self._header,
             "delimiter": chr(self._table.delimiter),
             "spare": self._table.spare,
-            "marks": save(self._marks),
+            "marks": self.mender.marks.saved(),
             "first_rows": list(self._first_rows),
         }

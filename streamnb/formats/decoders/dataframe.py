@@ -1,6 +1,7 @@
-"""Data frames as batches. Importing this module imports polars."""
+"""Dataframes as batches. Importing this module imports polars."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,47 +11,75 @@ from streamnb.core.batch import ELEMENT, NUMBER, TEXT, Batch
 from streamnb.core.hashing import column_key
 from streamnb.core.limits import CELLS
 from streamnb.core.state import Ints
+from streamnb.formats.decoders.base import Decoded, Decoder
 from streamnb.formats.decoders.column_names import name_columns
 from streamnb.formats.decoders.dataframe_columns import Column, flatten, from_pandas
+from streamnb.formats.mending.mender import Mender
 from streamnb.formats.parsed import BATCH_ROWS, Hints
 
-_STRETCH_ROWS = 1 << 18
+_CHUNK_ROWS = 1 << 18
 # Spans into a batch's text are 32-bit.
-_STRETCH_TEXT_BYTES = 1 << 28
+_CHUNK_TEXT_BYTES = 1 << 28
 
 
-def dataframe_batches(frame: Any, first_position: int = 0) -> Iterator[Batch]:
-    """The rows of a polars or pandas frame, in order, in batches of bounded size."""
-    for stretch in stretches(frame, Hints()):
-        row = 0
-        while row < stretch.rows:
-            batch = stretch.batch(row, BATCH_ROWS, first_position)
-            row, first_position = row + batch.rows, first_position + batch.rows
-            yield batch
+class DataframeDecoder(Decoder[Any]):
+    """Takes polars or pandas dataframes, as slices of one table. A row's position is its place in that table.
+
+    A dataframe with no rows gives one batch, which names its columns.
+    """
+
+    def __init__(self, hints: Hints, first_row: int = 0) -> None:
+        super().__init__(Mender(hints))
+        # The most rows in one batch. It may be lowered at any time.
+        self.batch_rows = BATCH_ROWS
+        self._hints = hints
+        self._row = first_row
+
+    def decode_raw(self, dataframe: Any) -> Iterator[Decoded]:
+        start = self._row
+        for chunk in _chunks(dataframe, self._hints):
+            chunk_start = self._row
+            while True:
+                first = self._row
+                batch = chunk.batch(first - chunk_start, self.batch_rows, first)
+                self._row += batch.rows
+                warnings = [] if first else list(chunk.warnings)
+                yield Decoded(batch, [], warnings, self._row - start, partial(_place, first))
+                if self._row == chunk_start + chunk.rows:
+                    break
 
 
-def stretches(frame: Any, hints: Hints) -> Iterator["Stretch"]:
-    """A frame with no rows has one stretch, which names its columns."""
-    rows = len(frame)
-    if rows <= _STRETCH_ROWS:
-        columns = [column for name, series in _named_series(frame) for column in flatten(name, series)]
+def dataframe_batches(dataframe: Any, first_position: int = 0) -> Iterator[Batch]:
+    """The rows of a dataframe, not yet mended, in batches that are not empty."""
+    decoder = DataframeDecoder(Hints(), first_position)
+    return (decoded.batch for decoded in decoder.decode_raw(dataframe) if decoded.batch.rows)
+
+
+def _place(first: int, row: int) -> str:
+    return f"row {first + row + 1}"
+
+
+def _chunks(dataframe: Any, hints: Hints) -> Iterator["_Chunk"]:
+    rows = len(dataframe)
+    if rows <= _CHUNK_ROWS:
+        columns = [column for name, series in _named_series(dataframe) for column in flatten(name, series)]
         texts = (column.values for column in columns if isinstance(column.values, pl.Series))
-        if rows == 1 or sum(text.estimated_size() for text in texts) <= _STRETCH_TEXT_BYTES:
-            yield Stretch(columns, rows, hints)
+        if rows == 1 or sum(text.estimated_size() for text in texts) <= _CHUNK_TEXT_BYTES:
+            yield _Chunk(columns, rows, hints)
             return
-    by_row = frame if isinstance(frame, pl.DataFrame) else frame.iloc
-    yield from stretches(by_row[: rows // 2], hints)
-    yield from stretches(by_row[rows // 2 :], hints)
+    by_row = dataframe if isinstance(dataframe, pl.DataFrame) else dataframe.iloc
+    yield from _chunks(by_row[: rows // 2], hints)
+    yield from _chunks(by_row[rows // 2 :], hints)
 
 
-def _named_series(frame: Any) -> list[tuple[str, pl.Series]]:
-    if isinstance(frame, pl.DataFrame):
-        return [(series.name, series) for series in frame.get_columns()]
-    return [(str(name), from_pandas(column)) for name, column in frame.items()]
+def _named_series(dataframe: Any) -> list[tuple[str, pl.Series]]:
+    if isinstance(dataframe, pl.DataFrame):
+        return [(series.name, series) for series in dataframe.get_columns()]
+    return [(str(name), from_pandas(column)) for name, column in dataframe.items()]
 
 
-class Stretch:
-    """Rows of a frame, held by column. Batches are cut from it, and share its text."""
+class _Chunk:
+    """Rows of a dataframe, held by column. Batches are cut from it, and share its text."""
 
     def __init__(self, columns: list[Column], rows: int, hints: Hints) -> None:
         self.rows = rows

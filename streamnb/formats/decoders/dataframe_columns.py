@@ -1,4 +1,4 @@
-"""A data frame's columns as flat arrays of numbers or of text."""
+"""A dataframe's columns as flat arrays of numbers or of text."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -102,7 +102,7 @@ def _nested(column: Any) -> pl.Series:
     if any(isinstance(cell, list) for cell in cells):
         cells = [cell if cell is None or isinstance(cell, list) else [cell] for cell in cells]
     try:
-        frame = pl.DataFrame([{"cell": cell} for cell in cells], infer_schema_length=None, strict=False)
+        dataframe = pl.DataFrame([{"cell": cell} for cell in cells], infer_schema_length=None, strict=False)
     except (pl.exceptions.PolarsError, TypeError):
         raise UsageError(f"the cells of column {column.name!r} nest in different ways") from None
-    return frame.to_series()
+    return dataframe.to_series()

@@ -7,23 +7,9 @@ from streamnb.core.hashing import hash_text
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.limits import COLUMNS, NAME_BYTES, NESTING
 from streamnb.core.state import Bytes, Longs, Longs2, State
+from streamnb.formats.characters import COMMA, CR, LF, POINT, QUOTE, SPACE, TAB, byte_at
 from streamnb.formats.decoders.json_values import read_bare, read_string
-from streamnb.formats.decoders.scan import (
-    BAD_BYTES,
-    COMMA,
-    CR,
-    FAULT,
-    LF,
-    PAUSED,
-    POINT,
-    QUOTE,
-    SPACE,
-    TAB,
-    Scan,
-    add_row,
-    byte_at,
-    past_byte_order_mark,
-)
+from streamnb.formats.decoders.scan import BAD_BYTES, FAULT, PAUSED, Scan, add_row, past_byte_order_mark
 from streamnb.formats.mending.number_marks import may_be_marked
 from streamnb.formats.swar import same_bytes
 
@@ -65,7 +51,6 @@ class Walk(State):
     # text before it starts and ends, its name's index and its kind. One more holds the text after the last.
     layout: Longs2
     layout_values: int  # zero if there is no such record in the window
-    marked_numbers: bool  # out: a string may be a number in need of respelling
 
     def __init__(self, spread: bool) -> None:
         self.spread = spread
@@ -103,12 +88,12 @@ def _name_slot(walk: Walk, length: int) -> int:
 
 
 @inner
-def _read_value(scan: Scan, walk: Walk, text: Bytes, at: int, start: int) -> tuple[int, int]:
+def _read_value(scan: Scan, text: Bytes, at: int, start: int) -> tuple[int, int]:
     if byte_at(scan.raw, at) != QUOTE:
         return read_bare(scan.raw, at, text, start)
     at, used = read_string(scan.raw, at + 1, text, start)
     if used > start and may_be_marked(text, start, used, False):
-        walk.marked_numbers = True
+        scan.marked_numbers = True
     return at, used
 
 
@@ -133,7 +118,7 @@ def _read_like_last(scan: Scan, walk: Walk, batch: Batch, at: int) -> bool:
         at += last - first
         if value < values:
             start = used
-            at, used = _read_value(scan, walk, batch.text, at, start)
+            at, used = _read_value(scan, batch.text, at, start)
             if at < 0:
                 return False
             cell = _add_cell(batch, cell, name, kind, start, used)  # type: ignore[arg-type, assignment]
@@ -197,7 +182,7 @@ def _read_object(scan: Scan, walk: Walk, batch: Batch, at: int) -> int:
             expected, empty = _KEY if byte == _OPEN_OBJECT else _VALUE, True
             continue
         else:
-            at, used = _read_value(scan, walk, text, at - 1, used)
+            at, used = _read_value(scan, text, at - 1, used)
         if at < 0:
             break
 

@@ -19,8 +19,9 @@ from streamnb.formats.decoders.json_kernel import (
     Walk,
     scan_json,
 )
-from streamnb.formats.decoders.scan import BAD_ENCODING, PAUSED, Fault, Scan, Scanner
-from streamnb.formats.mending.number_marks import Marks
+from streamnb.formats.decoders.scan import PAUSED, Scan
+from streamnb.formats.decoders.scanner import BAD_ENCODING, Fault, Scanner
+from streamnb.formats.mending.mender import Mender
 from streamnb.formats.parsed import Hints
 
 _LIMITS = {
@@ -78,9 +79,9 @@ class JsonScanner(Scanner):
     format = "json"
 
     def __init__(self, hints: Hints, spread: bool = False, warned: bool = False) -> None:
+        super().__init__(Mender(hints))
+        self.mender.marks.warned = warned
         self._walk = Walk(spread)
-        self._marks = Marks(hints)
-        self._marks.warned = warned
         if spread:
             self.closers = b"\r\n}"
         self._spellings = b""
@@ -113,7 +114,7 @@ class JsonScanner(Scanner):
     def unfinished(self, scan: Scan) -> Fault:
         return Fault(scan.size, "syntax", "the record is not valid JSON: an object is never closed")
 
-    def complete(self, scan: Scan, batch: Batch) -> list[str]:
+    def complete(self, batch: Batch) -> list[str]:
         walk = self._walk
         spellings = walk.spellings[: walk.spelled].tobytes()
         walk.forget(0, 0)
@@ -125,11 +126,7 @@ class JsonScanner(Scanner):
         columns = batch.column[: batch.offsets[batch.rows]]
         columns[:] = self._keys[columns]
         batch.names = self._names
-        marked, walk.marked_numbers = walk.marked_numbers, False
-        return self._marks.respell(batch, lambda row: self.place(scan, row)) if marked else []
-
-    def place(self, scan: Scan, row: int) -> str:
-        return scan.place(row)
+        return []
 
     def saved(self) -> dict[str, Any]:
-        return {"spread": self._walk.spread, "warned": self._marks.warned}
+        return {"spread": self._walk.spread, "warned": self.mender.marks.warned}

@@ -4,8 +4,8 @@ import numpy as np
 
 from streamnb.core.kernel import inner
 from streamnb.core.state import Bytes
-from streamnb.formats.decoders.scan import BACKSLASH, LOWER_U, QUOTE, SPACE, byte_at
-from streamnb.formats.swar import count_before_first, marks_below, marks_equal, put_word, word_at
+from streamnb.formats.characters import BACKSLASH, LOWER_U, QUOTE, SPACE, byte_at
+from streamnb.formats.swar import bytes_below, bytes_equal, count_before_first, put_word, word_at
 
 _UNESCAPED = np.zeros(256, np.uint8)
 _UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
@@ -65,7 +65,7 @@ def read_string(raw: Bytes, at: int, text: Bytes, used: int) -> tuple[int, int]:
     while True:
         word = word_at(raw, at)
         put_word(text, used, word)
-        stops = marks_equal(word, QUOTE) | marks_equal(word, BACKSLASH) | marks_below(word, SPACE)
+        stops = bytes_equal(word, QUOTE) | bytes_equal(word, BACKSLASH) | bytes_below(word, SPACE)
         plain = count_before_first(stops)
         at, used = at + plain, used + plain
         if not stops:

@@ -1,37 +1,22 @@
-"""What the scanners of all text formats share."""
+"""A window of text, as a scanner and its kernel go through it."""
 
 import codecs
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from streamnb.core.batch import Batch
 from streamnb.core.kernel import inner
+from streamnb.core.limits import RECORD_BYTES
 from streamnb.core.state import Bytes, Longs2, State
 from streamnb.formats.swar import WORD
 
-TAB, LF, CR, SPACE, QUOTE, COMMA, BACKSLASH = b'\t\n\r ",\\'
-ZERO, NINE, PLUS, MINUS, POINT, SEMICOLON, APOSTROPHE, LOWER_E, LOWER_U = b"09+-.;'eu"
+# Small enough that a batch is still in the processor's cache when the model reads it.
+WINDOW_BYTES = 1 << 19
 
 # Why a scanner's kernel returned. Each format numbers its faults from FAULT on.
 PAUSED = 0  # the batch is full, or the next record is not complete
 BAD_BYTES = 1
 FAULT = 2
-
-NOT_UTF8 = "is not UTF-8 text: its encoding may be Latin-1 or UTF-16. Save or convert it as UTF-8"
-
-
-class Fault(NamedTuple):
-    """Why the record at `scan.at` is refused, and where the next one starts: 0 if not in the window."""
-
-    end: int
-    reason: str
-    message: str
-
-
-BAD_ENCODING = ("encoding", f"the record {NOT_UTF8}")
 
 
 class Scan(State):
@@ -49,10 +34,15 @@ class Scan(State):
     used: int  # bytes of `batch.text`
     stop: int  # the end of a record at fault, if the kernel knows it
     places: Longs2  # per row: its line, and its start and end in the window
+    marked_numbers: bool  # out: a cell may be a number in need of respelling
+    oversized: bool  # out: the record at `at` is too large to hold, and is left for the caller to refuse
 
     def __init__(self, window: bytearray, ended: bool, newline: int, rows: int) -> None:
         """`ended`: no input follows the window, so the added line end counts."""
         self.size = len(window) + ended
+        # No later window can hold more of the first record.
+        self.final = ended or len(window) > RECORD_BYTES
+        self.most_rows = rows
         window += bytes([newline]) * (WORD + 1)
         self.window = window
         self.raw = np.frombuffer(window, np.uint8)
@@ -86,47 +76,6 @@ class Scan(State):
         self.at = end
         if end > self.valid:
             self.valid = self._first_bad_byte()
-
-
-class Scanner(ABC):
-    """One text format, past its header."""
-
-    format: ClassVar[str]
-    # Bytes that can complete a record.
-    closers = b"\r\n"
-    # What a header declares.
-    columns: Sequence[str] = ()
-    default_label: str | None = None
-    nominal: Mapping[str, list[str]] = {}
-
-    @abstractmethod
-    def room(self, size: int, rows: int) -> int:
-        """How many cells a batch should hold, for so many bytes and rows at most."""
-
-    def new_text(self, size: int) -> tuple[Bytes, int]:
-        """The text for a batch, and how much of it is taken already."""
-        return np.empty(size + WORD, np.uint8), 0
-
-    @abstractmethod
-    def advance(self, scan: Scan, batch: Batch) -> Fault | None:
-        """Add rows to the batch until a record is at fault, or no more can be added."""
-
-    def unfinished(self, scan: Scan) -> Fault:
-        """Refuse a record that the end of the input, or the size limit, leaves incomplete."""
-        return Fault(scan.line_end(), "syntax", "the record is incomplete")
-
-    @abstractmethod
-    def complete(self, scan: Scan, batch: Batch) -> list[str]:
-        """Name the batch's columns. Returns warnings."""
-
-    @abstractmethod
-    def saved(self) -> dict[str, Any]:
-        """The arguments that build a twin, as values that JSON can hold."""
-
-
-@inner
-def byte_at(data: Bytes, index: int) -> int:
-    return np.int64(data[index])  # type: ignore[return-value]
 
 
 @inner

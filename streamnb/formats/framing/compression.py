@@ -7,17 +7,17 @@ from typing import Any
 
 from streamnb.core.errors import StreamnbError
 
-GZIP_MARK = b"\x1f\x8b"
+GZIP_MAGIC = b"\x1f\x8b"
 # A frame of data, or the skippable one that pzstd writes first.
-ZSTD_MARKS = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
+ZSTD_MAGICS = (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")
 
 
 def decompressed(source: io.BufferedReader) -> io.BufferedIOBase:
     """`source` itself unless it is compressed. `read1` never waits for more than it needs."""
     head = source.peek(4)
-    if head.startswith(GZIP_MARK):
+    if head.startswith(GZIP_MAGIC):
         return _Inflated(_inflate(source, lambda: zlib.decompressobj(wbits=31), zlib.error, 1 << 14))
-    if head.startswith(ZSTD_MARKS):
+    if head.startswith(ZSTD_MAGICS):
         import zstandard
 
         return _Inflated(

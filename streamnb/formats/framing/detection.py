@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from streamnb.core.errors import StreamnbError
 from streamnb.core.limits import COLUMNS, RECORD_BYTES, TITLE_LINES
+from streamnb.formats.characters import CR, LF
 from streamnb.formats.decoders.arff_scanner import ArffScanner, read_attributes
 from streamnb.formats.decoders.csv_header import HeaderSearch
 from streamnb.formats.decoders.csv_scanner import CsvScanner
 from streamnb.formats.decoders.json_scanner import JsonScanner
-from streamnb.formats.decoders.scan import CR, LF, NOT_UTF8, Scanner
-from streamnb.formats.framing.compression import GZIP_MARK, ZSTD_MARKS
+from streamnb.formats.decoders.scanner import NOT_UTF8, Scanner
+from streamnb.formats.framing.compression import GZIP_MAGIC, ZSTD_MAGICS
 from streamnb.formats.parsed import Hints
 
 _BLANK = re.compile(rb"(?:\s++|\xef\xbb\xbf)*+")
@@ -22,7 +23,7 @@ _CSV_LINE = re.compile(rb'(?:(?<![^,;|\s\xbf])"(?:[^"]|""){0,1024}+(?:"|\Z)|[^"\
 _LINE_END = re.compile(rb"\r*+\n|\r(?=\r*+[^\n])")
 _SPREAD_JSON = re.compile(rb"\[\s*+[{\]]|\{[ \t]*+[\r\n]")
 # The fifth byte opens a page or the footer, and tells Parquet from a column named PAR1.
-PARQUET_MARK = b"PAR1\x15"
+PARQUET_MAGIC = b"PAR1\x15"
 
 
 class Opening(NamedTuple):
@@ -87,7 +88,7 @@ def _match(pattern: re.Pattern[bytes], data: bytes, at: int) -> int:
     return match.end() if match else at
 
 
-def _open_arff(head: _Head) -> Opening | None:
+def _open_arff(head: _Head, hints: Hints) -> Opening | None:
     lines = head.lines(_LINE, blank=_BLANK_OR_COMMENT)
     first = next(lines, None)
     if first is None or not re.match(rb"\s*@relation\b", first.text, re.IGNORECASE):
@@ -97,7 +98,7 @@ def _open_arff(head: _Head) -> Opening | None:
         # Past the limit on columns, reading the attributes gives the error.
         if line.text.lstrip()[:5].lower() == b"@data" or len(declarations) > COLUMNS:
             attributes = read_attributes([head.decode(declared).strip() for declared in declarations])
-            return head.opening(ArffScanner(attributes), line, [])
+            return head.opening(ArffScanner(hints, attributes), line, [])
         declarations.append(line)
     raise StreamnbError("the ARFF header has no @data line")
 
@@ -129,7 +130,7 @@ def _open_table_or_lines(head: _Head, hints: Hints) -> Opening:
 
 def open_text(data: bytearray, ended: bool, hints: Hints) -> Opening | None:
     """How to read the input that starts with `data`; None if more of it is needed to tell."""
-    if data.startswith((GZIP_MARK, *ZSTD_MARKS, PARQUET_MARK)):
+    if data.startswith((GZIP_MAGIC, *ZSTD_MAGICS, PARQUET_MAGIC)):
         raise StreamnbError(
             "the input is compressed or Parquet, not text; give its path to `streamnb replay`"
         )
@@ -140,23 +141,10 @@ def open_text(data: bytearray, ended: bool, hints: Hints) -> Opening | None:
         start = _match(_BLANK, head.data, 0)
         if _SPREAD_JSON.match(head.data, start):
             return Opening(JsonScanner(hints, spread=True), LF, 0, 1, [])
-        return _open_arff(head) or _open_table_or_lines(head, hints)
+        return _open_arff(head, hints) or _open_table_or_lines(head, hints)
     except _Incomplete:
         if len(data) <= RECORD_BYTES:
             return None
     if head.data.startswith(b"{", start):
         return Opening(JsonScanner(hints), LF, 0, 1, [])
     raise StreamnbError(f"no header ends within the limit of {RECORD_BYTES >> 20} MiB")
-
-
-def save_scanner(scanner: Scanner) -> dict[str, Any]:
-    return {"format": scanner.format, **scanner.saved()}
-
-
-def restore_scanner(saved: dict[str, Any], hints: Hints) -> Scanner:
-    arguments = {name: value for name, value in saved.items() if name != "format"}
-    if saved["format"] == CsvScanner.format:
-        return CsvScanner(hints, **arguments)
-    if saved["format"] == JsonScanner.format:
-        return JsonScanner(hints, **arguments)
-    return ArffScanner(**arguments)

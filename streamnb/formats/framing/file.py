@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from streamnb.core.errors import StreamnbError, UsageError
+from streamnb.formats.decoders.scan import WINDOW_BYTES
 from streamnb.formats.framing.compression import decompressed
-from streamnb.formats.framing.detection import PARQUET_MARK
-from streamnb.formats.framing.stream import WINDOW_BYTES, StreamReader
+from streamnb.formats.framing.detection import PARQUET_MAGIC
+from streamnb.formats.framing.stream import StreamReader
 from streamnb.formats.parsed import BATCH_ROWS, Bookmark, Hints, Parsed
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class FileReader:
     def __init__(
         self, path: Path, hints: Hints, bookmark: Bookmark | None = None, first_position: int = 0
     ) -> None:
-        """With the `bookmark` of a stretch from the same file, start just after that stretch."""
+        """With the `bookmark` of a batch from the same file, start just after that batch."""
         # The most rows in one batch. It may be lowered at any time.
         self.batch_rows = BATCH_ROWS
         # From ARFF: the last attribute, and each nominal attribute's values.
@@ -55,7 +56,7 @@ class FileReader:
             except OSError as error:
                 raise UsageError(f"cannot read {path}: {error.strerror}") from error
             with self._named_errors():
-                self._stretches = self._open(hints, bookmark, first_position)
+                self._batches = self._open(hints, bookmark, first_position)
             self._resources = self._resources.pop_all()
 
     def _open(self, hints: Hints, bookmark: Bookmark | None, first_position: int) -> Iterator[Parsed]:
@@ -63,7 +64,7 @@ class FileReader:
         in_place = stream is self._file and self._file.seekable()
         chunks = iter(lambda: stream.read1(WINDOW_BYTES), b"")
         head = next(chunks, b"")
-        if head.startswith(PARQUET_MARK):
+        if head.startswith(PARQUET_MAGIC):
             from streamnb.formats.framing.parquet import ParquetFile
 
             path = self._path if in_place else self._spool(chain([head], chunks))
@@ -106,7 +107,7 @@ class FileReader:
 
     def __iter__(self) -> Iterator[Parsed]:
         with self._named_errors():
-            yield from self._stretches
+            yield from self._batches
 
     @property
     def progress(self) -> float:

@@ -2,15 +2,13 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from streamnb.core.batch import Batch
 from streamnb.core.errors import StreamnbError
-from streamnb.formats.decoders.dataframe import stretches
-from streamnb.formats.mending.number_marks import Marks
+from streamnb.formats.decoders.dataframe import DataframeDecoder
 from streamnb.formats.parsed import Bookmark, Hints, Parsed
 from streamnb.formats.writers.records import row_objects
 
@@ -30,9 +28,8 @@ def _reading() -> Iterator[None]:
 
 class ParquetFile:
     def __init__(self, path: Path, hints: Hints, bookmark: Bookmark | None, first_position: int) -> None:
-        self._hints = hints
-        self._marks = Marks(hints)
         self._row = bookmark["row"] if bookmark else 0
+        self._decoder = DataframeDecoder(hints, self._row)
         self._first_position = bookmark["position"] - self._row if bookmark else first_position
         with _reading():
             self._table = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
@@ -46,32 +43,24 @@ class ParquetFile:
         length = _FIRST_SLICE_ROWS
         while True:
             with _reading():
-                frame = self._table.slice(self._row, length).collect()
-                yield from self._cut(frame, batch_rows)
-            if frame.height < length or self._row >= self._rows:
+                dataframe = self._table.slice(self._row, length).collect()
+                yield from self._decode(dataframe, batch_rows)
+            if dataframe.height < length or self._row >= self._rows:
                 return
             # Text is copied twice on its way into a batch.
-            text = frame.select(~pl.selectors.numeric()).estimated_size()
-            size = 8 * frame.height * frame.width + 3 * int(text)
+            text = dataframe.select(~pl.selectors.numeric()).estimated_size()
+            size = 8 * dataframe.height * dataframe.width + 3 * int(text)
             length = max(1, min(16 * length, length * _SLICE_BYTES // size))
 
-    def _cut(self, frame: pl.DataFrame, batch_rows: Callable[[], int]) -> Iterator[Parsed]:
-        for stretch in stretches(frame, self._hints):
-            start, columns = self._row, list(stretch.names.values())
-            while True:
-                first = self._row
-                batch = stretch.batch(first - start, batch_rows(), self._first_position + first)
-                self._row += batch.rows
-                bookmark = {"row": self._row, "position": self._first_position + self._row}
-                warnings = [] if first else list(stretch.warnings)
-                warnings += self._marks.respell(batch, partial(_place, first))
-                yield Parsed(batch, _locator(batch, first), [], warnings, bookmark, columns)
-                if self._row == start + stretch.rows:
-                    break
-
-
-def _place(first: int, row: int) -> str:
-    return f"row {first + row + 1}"
+    def _decode(self, dataframe: pl.DataFrame, batch_rows: Callable[[], int]) -> Iterator[Parsed]:
+        start, self._decoder.batch_rows = self._row, batch_rows()
+        for decoded in self._decoder.decode(dataframe):
+            batch, columns = decoded.batch, list(decoded.batch.names.values())
+            batch.position += self._first_position
+            locate, self._row = _locator(batch, self._row), start + decoded.consumed
+            bookmark = {"row": self._row, "position": self._first_position + self._row}
+            yield Parsed(batch, locate, decoded.rejects, decoded.warnings, bookmark, columns)
+            self._decoder.batch_rows = batch_rows()
 
 
 def _locator(batch: Batch, first: int) -> Callable[[int], tuple[int, bytes]]:

@@ -1,18 +1,20 @@
-"""Bytes in, batches out, however the bytes are cut."""
+"""A stream of text: bytes in, batches out, however the bytes are cut."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from streamnb.core.batch import Batch
-from streamnb.core.limits import CELLS, RECORD_BYTES
-from streamnb.formats.decoders.scan import LF, Scan, Scanner
-from streamnb.formats.framing.detection import open_text, restore_scanner, save_scanner
+from streamnb.core.limits import RECORD_BYTES
+from streamnb.formats.characters import LF
+from streamnb.formats.decoders.arff_scanner import ArffScanner
+from streamnb.formats.decoders.csv_scanner import CsvScanner
+from streamnb.formats.decoders.json_scanner import JsonScanner
+from streamnb.formats.decoders.scan import WINDOW_BYTES, Scan
+from streamnb.formats.decoders.scanner import OVERSIZED, Scanner
+from streamnb.formats.framing.detection import open_text
 from streamnb.formats.parsed import BATCH_ROWS, Bookmark, Hints, Parsed, Reject
 
-# Small enough that a batch is still in the processor's cache when the model reads it.
-WINDOW_BYTES = 1 << 19
-_OVERSIZED = f"the record passes the limit of {RECORD_BYTES >> 20} MiB"
+_SCANNERS = {scanner.format: scanner for scanner in (CsvScanner, JsonScanner, ArffScanner)}
 
 
 class _Oversized(NamedTuple):
@@ -34,7 +36,7 @@ class StreamReader:
     def __init__(self, hints: Hints, bookmark: Bookmark | None = None, first_position: int = 0) -> None:
         # The most records in one batch. It may be lowered at any time.
         self.batch_rows = BATCH_ROWS
-        self.scanner: Scanner | None = None
+        self._scanner: Scanner | None = None
         self._hints = hints
         self._pending = bytearray()
         self._warnings: list[str] = []
@@ -43,7 +45,8 @@ class StreamReader:
         self._oversized: _Oversized | None = None
         self._fresh = False  # the header is yet to be reported, rows or no rows
         if bookmark:
-            self.scanner = restore_scanner(bookmark["scanner"], hints)
+            arguments = dict(bookmark["scanner"])
+            self._scanner = _SCANNERS[arguments.pop("format")](hints, **arguments)
             self._offset, self._line, self._position = (
                 bookmark[key] for key in ("offset", "line", "position")
             )
@@ -67,19 +70,19 @@ class StreamReader:
 
     def read_header(self, chunks: Iterator[bytes]) -> Scanner:
         """Take chunks of a finished input until the format is known. `feed` goes on from there."""
-        while self.scanner is None:
+        while self._scanner is None:
             chunk = next(chunks, None)
             self._pending += chunk or b""
             self._open(ended=chunk is None)
-        return self.scanner
+        return self._scanner
 
     def _may_end_record(self, data: bytes | bytearray) -> bool:
         """Spares the scan of a record that is still arriving."""
-        closers = self.scanner.closers if self.scanner else b"\r\n}"
+        closers = self._scanner.closers if self._scanner else b"\r\n}"
         return len(self._pending) > RECORD_BYTES or any(byte in data for byte in closers)
 
     def _drain(self, ended: bool, kept: int = 0) -> Iterator[Parsed]:
-        if not (scanner := self.scanner or self._open(ended)):
+        if not (scanner := self._scanner or self._open(ended)):
             return
         while len(self._pending) > kept or self._fresh:
             if self._oversized:
@@ -104,10 +107,10 @@ class StreamReader:
 
     def _open(self, ended: bool) -> Scanner | None:
         if opening := open_text(self._pending, ended, self._hints):
-            self.scanner, self._newline, offset, self._line, self._warnings = opening
+            self._scanner, self._newline, offset, self._line, self._warnings = opening
             self._consume(offset)
             self._fresh = True
-        return self.scanner
+        return self._scanner
 
     def _consume(self, size: int) -> None:
         self._offset += min(size, len(self._pending))
@@ -128,43 +131,34 @@ class StreamReader:
             return None
         self._line += pending.count(self._newline, 0, size)
         self._consume(size)
-        return Reject(record.line, record.position, "limit", _OVERSIZED, bytes(text), record.parts + 1)
+        return Reject(record.line, record.position, *OVERSIZED, bytes(text), record.parts + 1)
 
     def _scan(self, scanner: Scanner, size: int, ended: bool) -> Parsed:
         window = self._pending[:size]
-        oversized = len(window) > RECORD_BYTES
-        ended = ended and len(window) == len(self._pending) and not oversized
+        ended = ended and len(window) == len(self._pending) and len(window) <= RECORD_BYTES
         scan = Scan(window, ended, self._newline, self.batch_rows)
         scan.line, scan.position = self._line, self._position
-        rows = len(scan.places)
-        batch = Batch(rows, min(scanner.room(scan.size, rows), CELLS))
-        batch.text, scan.used = scanner.new_text(scan.size)
-
-        rejects: list[Reject] = []
-        while len(rejects) < self.batch_rows:
-            fault = scanner.advance(scan, batch)
-            if fault is None and scan.at == 0 and (ended or oversized):
-                fault = scanner.unfinished(scan)
-            if fault is None:
-                break
-            record = scan.record(scan.at, fault.end)
-            if not fault.end or len(record) > RECORD_BYTES:
-                self._oversized = _Oversized(scan.line, scan.position, self._offset + scan.size)
-                scan.position += 1
-                break
-            rejects.append(Reject(scan.line, scan.position, fault.reason, fault.message, record))
-            scan.position += 1
-            scan.skip_to(fault.end)
-
-        warnings, self._warnings = self._warnings + scanner.complete(scan, batch), []
+        (decoded,) = scanner.decode(scan)
         self._line, self._position = scan.line, scan.position
-        self._consume(scan.at)
+        if scan.oversized:
+            self._oversized = _Oversized(scan.line, scan.position, self._offset + scan.size)
+            self._position += 1
+        self._consume(decoded.consumed)
+        warnings, self._warnings = self._warnings + decoded.warnings, []
         bookmark = {
             "offset": self._offset,
             "line": self._line,
             "position": self._position,
             "newline": self._newline,
             "oversized": self._oversized,
-            "scanner": save_scanner(scanner),
+            "scanner": {"format": scanner.format, **scanner.saved()},
         }
-        return Parsed(batch, scan.locate, rejects, warnings, bookmark, scanner.columns, scanner.default_label)
+        return Parsed(
+            decoded.batch,
+            scan.locate,
+            decoded.rejects,
+            warnings,
+            bookmark,
+            scanner.columns,
+            scanner.default_label,
+        )

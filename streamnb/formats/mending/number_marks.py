@@ -8,7 +8,7 @@ from streamnb.core.batch import TEXT, Batch
 from streamnb.core.hashing import column_key
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bytes, Longs, State
-from streamnb.formats.decoders.scan import (
+from streamnb.formats.characters import (
     APOSTROPHE,
     COMMA,
     LOWER_E,
@@ -25,6 +25,9 @@ from streamnb.formats.parsed import Hints
 
 _OPEN, _CLOSE = b"()"
 _CURE = "to be sure, save numbers with a decimal point, no mark between thousands, and commas between cells"
+
+# The fields of `Marks` that a bookmark holds, under these names.
+_BOOKMARKED = ("by_row", "delimiter", "guess", "seen_comma", "seen_point", "warned")
 
 _WIDE_SPACES = "\u00a0\u202f"
 _NO_BREAK, _NARROW, _TRUE_MINUS = (int.from_bytes(mark.encode(), "big") for mark in _WIDE_SPACES + "\u2212")
@@ -64,7 +67,6 @@ class Marks(State):
     # Out: the row of the first guess worth telling, and the one at which a guess proved wrong; else -1.
     guessed_row: int
     refuted_row: int
-    unsaved = ("id_column", "labels", "guessed_row", "refuted_row")
 
     def __init__(self, hints: Hints, delimiter: int | None = None) -> None:
         """Without a table's delimiter, each record stands alone, and is read as between commas."""
@@ -76,6 +78,13 @@ class Marks(State):
     def points_matter(self) -> bool:
         """Whether even a number such as `1.5` or `1.234` may tell something, or need respelling."""
         return self.delimiter != COMMA and not self.seen_point
+
+    def saved(self) -> dict[str, int]:
+        return {name: getattr(self, name) for name in _BOOKMARKED}
+
+    def restore(self, saved: dict[str, int]) -> None:
+        for name in _BOOKMARKED:
+            setattr(self, name, saved[name])
 
     def respell(self, batch: Batch, place: Callable[[int], str]) -> list[str]:
         """Rewrite the batch's numbers in place. Returns warnings, in which `place` names a row."""

@@ -68,12 +68,12 @@ class Writer(ABC):
 class JsonWriter(Writer):
     def _pieces(self, classes: Sequence[str], order: list[int]) -> tuple[list[bytes], int]:
         names = [json_text(name) for name in classes]
-        verdicts = [b'", "prediction": %b, "confidence": ' % name for name in names]
+        class_pieces = [b'", "prediction": %b, "confidence": ' % name for name in names]
         keys = [b", %b: " % names[label] for label in order]
         if keys:
             keys[0] = b', "probabilities": {' + keys[0][2:]
-        longest = max(map(len, verdicts), default=0)
-        return [*JSON_PIECES, *verdicts, *keys], longest + sum(len(key) + NUMBER_BYTES for key in keys)
+        longest = max(map(len, class_pieces), default=0)
+        return [*JSON_PIECES, *class_pieces, *keys], longest + sum(len(key) + NUMBER_BYTES for key in keys)
 
     def _spell(self, output: Output, run: Predictions | None) -> None:
         write_json(output)

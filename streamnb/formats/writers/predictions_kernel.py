@@ -4,7 +4,7 @@ import numpy as np
 
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.state import Bytes, Floats2, Ints, Ints2, Longs, State
-from streamnb.formats.decoders.scan import (
+from streamnb.formats.characters import (
     APOSTROPHE,
     BACKSLASH,
     COMMA,
