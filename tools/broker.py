@@ -127,6 +127,7 @@ class Broker:
         secure_port: int | None = None,
         format_options: Sequence[str] = (),
         joining: "Broker | None" = None,
+        cluster_id: str | None = None,
     ) -> None:
         """`secure_port` adds a SASL_SSL listener, which `settings` and `format_options` must configure.
 
@@ -147,7 +148,7 @@ class Broker:
             "log.dirs": "data",
             **(settings or {}),
         }
-        self._cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        self._cluster = cluster_id or base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         if joining is not None:
             self._cluster = joining._cluster
             own = {

@@ -1,22 +1,30 @@
-"""State saved by a release keeps opening, whole: with its pending labels, and able to go on learning."""
+"""What a release saved keeps opening, and carries on as that release did. Kafka's turn is in tests/kafka."""
 
+import contextlib
 import json
-import shutil
-from pathlib import Path
 
 import pytest
 
-from tests.frozen.record import predictions
+from tests.frozen.folders import FIXED_PLACE, HERE, carry_on, differences, differences_from, fixed_place
 
-HERE = Path(__file__).parent
-STATES = sorted(path.parent for path in HERE.glob("format-*/*/snapshot-*"))
+FIXTURES = sorted(path for path in HERE.glob("format-*/*") if path.is_dir() and path.name != "kafka")
 
 
-@pytest.mark.parametrize("state", STATES, ids=lambda path: f"{path.parent.name}-{path.stem}")
-def test_a_saved_state_gives_its_recorded_predictions(state, tmp_path):
-    shutil.copytree(state, tmp_path, dirs_exist_ok=True)
-    lines = predictions(tmp_path, (state.parent / "following.jsonl").read_text()).splitlines()
-    recorded = json.loads(state.with_suffix(".json").read_text())
-    assert [json.loads(line)["id"] for line in lines] == list(recorded)
-    for line in map(json.loads, lines):
-        assert line["probabilities"] == pytest.approx(recorded[line["id"]], abs=1e-4)
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: f"{path.parent.name}-{path.name}")
+def test_a_frozen_folder_carries_on_as_recorded(fixture, tmp_path):
+    plan = json.loads(fixture.with_suffix(".json").read_text())
+    if plan["outputs"] and FIXED_PLACE.resolve() != FIXED_PLACE:
+        pytest.skip(f"{FIXED_PLACE.parent} is a link, so the state would not know its output files")
+    with fixed_place() if plan["outputs"] else contextlib.nullcontext(tmp_path) as folder:
+        assert differences_from(plan, carry_on(fixture, plan, folder)) == []
+
+
+def test_only_rounding_and_new_keys_of_a_description_go_unnoticed():
+    recorded = {"description": {"rows": 3}, "lines": [{"a": 0.5}]}
+    assert differences({"description": {"rows": 3, "new": 1}, "lines": [{"a": 0.51}]}, recorded, 0.1) == []
+    assert differences({"description": {}, "lines": [{"a": 0.7, "b": 0.3}]}, recorded, 0.1) == [
+        "/description/rows is '(absent)', not 3",
+        "/lines/0/a is 0.7, not 0.5",
+        "/lines/0/b is 0.3, not '(absent)'",
+    ]
+    assert differences({**recorded, "lines": []}, recorded, 0.1) == ["/lines has 0 items, not 1"]
