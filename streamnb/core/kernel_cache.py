@@ -2,18 +2,16 @@
 
 import contextlib
 import functools
-import hashlib
 import logging
 import os
 import pickle
-import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numba
 from numba.core import caching
 
-_PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(rb"^from streamnb\.([\w.]+) import \(?\s*(\w+)", re.MULTILINE)
+from streamnb.core.source_digest import SourceDigests
 
 
 @functools.cache
@@ -29,16 +27,9 @@ def cache_root() -> Path | None:
 
 
 @functools.cache
-def _source_digest(path: Path) -> str:
-    """Covers what a module imports too. numba checks only the caller's file, and would run stale callees."""
-    source = path.read_bytes()
-    digest = hashlib.sha256(source)
-    for module, name in _IMPORT.findall(source):
-        stem = _PACKAGE.joinpath(*module.decode().split("."))
-        imported = (stem / name.decode() if stem.is_dir() else stem).with_suffix(".py")
-        if imported.is_file():
-            digest.update(_source_digest(imported).encode())
-    return digest.hexdigest()[:16]
+def _source_digests() -> Callable[[str], str]:
+    """They cover a module's imports too. numba checks only the caller's file, and would run stale callees."""
+    return functools.cache(SourceDigests(Path(__file__).parents[1], Path(f"{cache_root()}/imports")).of)
 
 
 @functools.cache
@@ -47,13 +38,13 @@ def _announce_compiling() -> None:
 
 
 class _Locator(caching._CacheLocator):  # type: ignore[misc]
-    def __init__(self, path: Path) -> None:
-        self._py_file = str(path)
-        self._digest = _source_digest(path)
+    def __init__(self, py_file: str) -> None:
+        self._py_file = py_file
+        self._digest = _source_digests()(py_file)
 
     @classmethod
     def from_function(cls, _: object, py_file: str) -> "_Locator":
-        return cls(Path(py_file))
+        return cls(py_file)
 
     def get_cache_path(self) -> str:
         checked = "-checked" if numba.config.BOUNDSCHECK else ""

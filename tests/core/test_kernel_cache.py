@@ -9,12 +9,12 @@ import pytest
 import streamnb
 
 CALLER = """
-from streamnb.callee import constant
 from streamnb.core.kernel import kernel
+from . import callee
 
 @kernel
 def answer() -> int:
-    return constant()
+    return callee.constant()
 """
 CALLEE = """
 from streamnb.core.kernel import inner
