@@ -1,1 +1,1 @@
-"""The asyncio loop: read, step, publish, commit."""
+"""`run` and `replay`: one loop that reads, steps and commits, to a folder or in Kafka transactions."""

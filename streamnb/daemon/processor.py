@@ -1,4 +1,4 @@
-"""Parsed records in, lines out. Every loop that drives an engine does so through this."""
+"""One step of an engine on parsed records: for the loop, for redoing a journal, and for `evaluate`."""
 
 import time
 from collections.abc import Sequence
@@ -22,11 +22,12 @@ _FIRST_STEP_ROWS = 256
 @dataclass(frozen=True)
 class Processed:
     step: Step
-    lines: bytes  # empty if there is no writer, or `spell` was off
+    lines: bytes  # empty if there is no writer
     positions: NDArray[np.int64]  # for each prediction, the `batch.position` of its record
     rejects: list[Reject]  # the reader's and the engine's, in input order
     warnings: list[str]
     stats: EngineStats
+    seconds: float
 
 
 class Processor:
@@ -37,7 +38,6 @@ class Processor:
         self.writer = writer
         # How many rows the next step should have at most. It affects no result.
         self.step_rows = _FIRST_STEP_ROWS
-        self.busy_seconds = 0.0
         self._columns: Sequence[str] = ()
 
     def warm_up(self) -> None:
@@ -45,7 +45,7 @@ class Processor:
         if self.writer is not None:
             self.writer.warm_up()
 
-    def process(self, parsed: Parsed, labels: bool = False, spell: bool = True) -> Processed:
+    def process(self, parsed: Parsed, labels: bool = False) -> Processed:
         """`labels` says that the records come from the second source."""
         started, batch = time.perf_counter(), parsed.batch
         if parsed.columns and parsed.columns != self._columns and not labels:
@@ -56,16 +56,15 @@ class Processor:
         rejects = parsed.rejects + [parsed.reject(*refusal) for refusal in step.refused]
         processed = Processed(
             step,
-            self.writer.write(step.runs) if self.writer and spell else b"",
+            self.writer.write(step.runs) if self.writer else b"",
             np.concatenate([batch.position[run.rows] for run in step.runs] or [batch.position[:0]]),
             sorted(rejects, key=lambda reject: reject.position),
             parsed.warnings + step.warnings,
             self.engine.stats(),
+            time.perf_counter() - started,
         )
-        seconds = time.perf_counter() - started
-        self.busy_seconds += seconds
         if batch.rows and not labels:
-            in_time = int(batch.rows * _STEP_SECONDS / seconds)
+            in_time = int(batch.rows * _STEP_SECONDS / processed.seconds)
             in_memory = _STEP_PROBABILITIES // (len(processed.stats.classes) + 1)
             self.step_rows = max(1, min(in_time, in_memory, 4 * self.step_rows))
         return processed

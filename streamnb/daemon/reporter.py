@@ -3,6 +3,7 @@
 import logging
 import time
 
+from streamnb.connectors.delivery import Delivery
 from streamnb.core.errors import StreamnbError
 from streamnb.daemon.processor import Processed
 from streamnb.formats.parsed import Reject
@@ -23,22 +24,29 @@ def check_refused_share(monitor: Monitor) -> None:
 
 
 class Reporter:
-    def __init__(self, monitor: Monitor) -> None:
+    def __init__(self, monitor: Monitor, shard: int = 0) -> None:
         self._monitor = monitor
+        self._shard = shard
         self._allowance = float(_BURST)
         self._checked = time.monotonic()
         self._withheld = 0
 
-    def published(self, processed: Processed, arrived: float, source: str, unit: str, shard: int = 0) -> None:
-        """`arrived` is the `time.perf_counter()` at which the records were read."""
-        seconds = time.perf_counter() - arrived
-        self._monitor.batch_done(len(processed.positions), processed.step.late_labels, seconds)
-        self._monitor.shard(shard).stats = processed.stats
-        for warning in processed.warnings:
-            log.warning("%s", warning)
-        self.refused(processed.rejects, source, unit)
+    def published(self, delivery: Delivery, processed: Processed) -> None:
+        self._monitor.shard(self._shard).stats = processed.stats
+        self._done(delivery, len(processed.positions), processed.step.late_labels, processed.warnings)
+        self._refused(delivery, processed.rejects)
 
-    def refused(self, rejects: list[Reject], source: str, unit: str) -> None:
+    def fed(self, delivery: Delivery, rows: int, rejects: list[Reject]) -> None:
+        """For `--feed`, which publishes the rows themselves."""
+        self._done(delivery, rows, 0, delivery.parsed.warnings)
+        self._refused(delivery, rejects)
+
+    def _done(self, delivery: Delivery, rows: int, late_labels: int, warnings: list[str]) -> None:
+        self._monitor.batch_done(rows, late_labels, time.perf_counter() - delivery.arrived)
+        for warning in warnings:
+            log.warning("%s", warning)
+
+    def _refused(self, delivery: Delivery, rejects: list[Reject]) -> None:
         if not rejects:
             return
         now = time.monotonic()
@@ -51,7 +59,9 @@ class Reporter:
                 continue
             self._allowance -= 1
             self.close()
-            log.warning("refused %s %d of %s: %s", unit, reject.line, source, reject.message)
+            log.warning(
+                "refused %s %d of %s: %s", delivery.unit, reject.line, delivery.source, reject.message
+            )
 
     def close(self) -> None:
         """Own up to the refusals that went unreported."""

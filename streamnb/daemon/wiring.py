@@ -1,7 +1,8 @@
-"""Turns the places that a job names into sources and sinks."""
+"""Turns the places that a job names into sources and sinks, and opens the sources."""
 
 import os
 import stat
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -13,7 +14,7 @@ from streamnb.connectors.kafka.address import is_kafka
 from streamnb.connectors.pipes import PipeSink, PipeSource
 from streamnb.core.errors import UsageError
 from streamnb.daemon.job import Job
-from streamnb.daemon.progress import INPUT, LABELS, OUTPUT, REJECTS
+from streamnb.daemon.progress import INPUT, LABELS, OUTPUT, REJECTS, Progress
 from streamnb.daemon.replay_controls import BoundedSource, PacedSource, parse_bound
 from streamnb.engine.config import EngineConfig
 from streamnb.engine.roles.column_roles import USUAL_LABELS
@@ -30,7 +31,8 @@ class Connections:
     labels: Source | None
     output: Sink
     rejects: Sink | None
-    writer: Writer
+    # A writer serves one thread at a time, so each thread that spells predictions makes its own.
+    new_writer: Callable[[], Writer]
 
     @property
     def sources(self) -> dict[str, Source]:
@@ -46,6 +48,21 @@ class Connections:
         if self.labels is None:
             return not self.input.rereadable
         return self.input.live or self.labels.live
+
+    async def flush(self) -> None:
+        for sink in self.sinks.values():
+            await sink.flush()
+
+
+async def open_sources(sources: Mapping[str, Source], progress: Progress) -> bool:
+    """Returns whether they carry on with input that was left half done."""
+    carries_on = {}
+    for role, source in sources.items():
+        carries_on[role] = await source.open(progress.position(role))
+        progress.move(role, source.position())
+    if not carries_on[INPUT]:
+        progress.filled_block = None
+    return any(carries_on.values())
 
 
 def hints_for(config: EngineConfig) -> Hints:
@@ -65,13 +82,13 @@ def writer_for(job: Job) -> Writer:
 
 def connect(job: Job, config: EngineConfig, monitor: Monitor) -> Connections:
     """`config` is the engine's, which has the saved state's settings too. Nothing is written to yet."""
-    rows, writer = input_source(job, config, monitor), writer_for(job)
+    rows = input_source(job, config, monitor)
     return Connections(
         rows,
         None if job.labels is None else _source(job, (job.labels,), LABELS, config, monitor),
-        _sink(job, job.output, writer.header, not rows.live, monitor),
+        _sink(job, job.output, writer_for(job).header, not rows.live, monitor),
         rejects_sink(job, monitor),
-        writer,
+        lambda: writer_for(job),
     )
 
 

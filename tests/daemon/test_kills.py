@@ -30,7 +30,8 @@ from tests.support import COMMAND, run_command
 EAGER_COMMAND = [
     sys.executable,
     "-c",
-    f"from streamnb.daemon import pipeline; pipeline.SAVE_SECONDS = 0.01; {COMMAND[-1]}",
+    "from streamnb.daemon.folder import folder_committer; "
+    f"folder_committer.SAVE_SECONDS = 0.01; {COMMAND[-1]}",
 ]
 
 

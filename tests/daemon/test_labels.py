@@ -5,7 +5,7 @@ import os
 import threading
 
 from streamnb.core import limits
-from streamnb.daemon import merge
+from streamnb.daemon.loop import merge
 from tests.daemon.jobs import (
     HEADER,
     PATIENCE,

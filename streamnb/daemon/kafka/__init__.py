@@ -1,1 +1,1 @@
-"""Jobs with a Kafka side. From topic to topic they have a loop of their own, built on transactions."""
+"""Jobs with a Kafka side. From topic to topic they join a group, and commit in transactions."""

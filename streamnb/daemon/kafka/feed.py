@@ -3,13 +3,12 @@
 import asyncio
 import contextlib
 import logging
-import time
 from collections import defaultdict
 
 import numpy as np
 from aiokafka.partitioner import DefaultPartitioner
 
-from streamnb.connectors.base import Lines, Sink, Source
+from streamnb.connectors.base import Sink, Source
 from streamnb.connectors.delivery import Delivery
 from streamnb.connectors.kafka.offset_range import OffsetRange
 from streamnb.connectors.kafka.producer import Destination, MessageSet
@@ -19,17 +18,18 @@ from streamnb.core.errors import UsageError
 from streamnb.core.hashing import column_key
 from streamnb.daemon.job import Job
 from streamnb.daemon.kafka.topic_wiring import kafka_sink
+from streamnb.daemon.rejects import rejects_as_lines
 from streamnb.daemon.reporter import Reporter, check_refused_share
-from streamnb.daemon.signals import on_stop_signal
+from streamnb.daemon.signals import run_until_stopped
 from streamnb.daemon.wiring import input_source, rejects_sink
 from streamnb.formats.parsed import Reject
-from streamnb.formats.writers.records import reject_lines, row_objects
+from streamnb.formats.writers.records import row_objects
 from streamnb.telemetry.monitor import Monitor
 
 log = logging.getLogger("streamnb")
 
 
-async def feed(job: Job, place: str, monitor: Monitor) -> int:
+async def feed(job: Job, place: str, monitor: Monitor) -> None:
     if job.engine.delay:
         raise UsageError("--feed publishes each row whole, so it cannot hold labels back for --delay")
     if job.state is not None or job.labels is not None or job.output != "-":
@@ -40,12 +40,7 @@ async def feed(job: Job, place: str, monitor: Monitor) -> int:
         sink, rejects = kafka_sink(job, place, monitor), rejects_sink(job, monitor)
         for target in filter(None, (sink, rejects)):
             stack.push_async_callback(target.close)
-        feeding = asyncio.create_task(_feed(job, source, sink, rejects, monitor))
-        with on_stop_signal(feeding.cancel):
-            await asyncio.wait([feeding])
-        if not feeding.cancelled():
-            feeding.result()
-    return 0
+        await run_until_stopped(_feed(job, source, sink, rejects, monitor))
 
 
 async def _feed(job: Job, source: Source, sink: KafkaSink, rejects: Sink | None, monitor: Monitor) -> None:
@@ -60,14 +55,10 @@ async def _feed(job: Job, source: Source, sink: KafkaSink, rejects: Sink | None,
             )
             await sink.send(message_sets)
             published = sum(len(message_set.values) for message_set in message_sets)
-            monitor.batch_done(published, 0, time.perf_counter() - delivery.arrived)
             monitor.fraction_done = delivery.fraction_done or monitor.fraction_done
-            for warning in delivery.parsed.warnings:
-                log.warning("%s", warning)
-            reporter.refused(refused, delivery.source, delivery.unit)
-            if rejects is not None and (kept := [*delivery.parsed.further_parts, *refused]):
-                lines = reject_lines(kept, delivery.source, delivery.unit)
-                await rejects.write(Lines(lines, np.array([r.position for r in kept]), delivery.origin))
+            reporter.fed(delivery, published, refused)
+            if rejects is not None and (lines := rejects_as_lines(delivery, refused)):
+                await rejects.write(lines)
     check_refused_share(monitor)
 
 

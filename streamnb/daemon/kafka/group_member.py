@@ -4,8 +4,6 @@ import asyncio
 import contextlib
 import gc
 import logging
-from collections.abc import Coroutine
-from typing import Any
 
 from streamnb.connectors.kafka.cluster import Unavailable
 from streamnb.connectors.kafka.membership import Membership
@@ -18,7 +16,8 @@ from streamnb.daemon.kafka.job_topics import JobTopics
 from streamnb.daemon.kafka.recovery import preview
 from streamnb.daemon.kafka.shard import OwnedShard
 from streamnb.daemon.processor import Processor
-from streamnb.daemon.signals import on_stop_signal
+from streamnb.daemon.signals import run_until_stopped
+from streamnb.daemon.tasks import cancel, start_watched
 from streamnb.daemon.wiring import hints_for
 from streamnb.formats.framing.messages import MessageReader
 from streamnb.formats.writers.predictions import JsonWriter
@@ -31,16 +30,10 @@ REJOIN_SECONDS = 0.5
 REFUSALS = 5
 
 
-async def serve_kafka(job: Job, monitor: Monitor) -> int:
-    topics = JobTopics.of(job, monitor)
-    member = _Member(job, topics, monitor)
-    with contextlib.closing(topics):
-        running = asyncio.create_task(member.run())
-        with on_stop_signal(lambda: member.stop() or running.cancel()):
-            await asyncio.wait([running])
-        if not running.cancelled():
-            running.result()
-    return 0
+async def serve_in_group(job: Job, monitor: Monitor) -> None:
+    with contextlib.closing(JobTopics.of(job, monitor)) as topics:
+        member = _Member(job, topics, monitor)
+        await run_until_stopped(member.run(), member.stop)
 
 
 class _Member:
@@ -64,11 +57,11 @@ class _Member:
         destinations = await topics.create()
         log.info("joining group %s, whose state is in topic %s", topics.group, topics.state.name)
         # It outlives each attendance, so that one outage is one stall however often we try to rejoin.
-        watch = self._start(self._watch_cluster())
+        watch = start_watched(self._watch_cluster(), self._changed)
         try:
             await self._keep_attending(destinations, watch)
         finally:
-            await _cancel(watch)
+            await cancel(watch)
 
     async def _keep_attending(self, destinations: dict[str, Destination], watch: asyncio.Task[None]) -> None:
         while True:
@@ -88,10 +81,10 @@ class _Member:
 
     async def _warm_up(self) -> None:
         """Before joining, so that a standby has nothing left to load or compile."""
-        with contextlib.closing(Worker("engine")) as worker:
-            engine = await preview(self._job, self._topics, worker)
-            await worker.run(Processor(engine, JsonWriter()).warm_up)
-            await worker.run(MessageReader(hints_for(engine.config)).warm_up)
+        with contextlib.closing(Worker("engine")) as thread:
+            engine = await preview(self._job, self._topics, thread)
+            await thread.run(Processor(engine, JsonWriter()).warm_up)
+            await thread.run(MessageReader(hints_for(engine.config)).warm_up)
         # Each fetch makes enough objects to set off the collector, which would walk all of numba every time.
         gc.collect()
         gc.freeze()
@@ -99,7 +92,7 @@ class _Member:
     async def _attend(self, destinations: dict[str, Destination], watch: asyncio.Task[None]) -> None:
         """Returns once stopped."""
         membership = Membership(self._topics.state, self._topics.group, self._changed.set)
-        attendance = self._start(membership.attend())
+        attendance = start_watched(membership.attend(), self._changed)
         self._attending, standing_by = True, False
         try:
             while not self._stopping:
@@ -120,13 +113,8 @@ class _Member:
         finally:
             # Shards end first: leaving the group lets the next owner in.
             await asyncio.gather(*map(self._drop, list(self._shards)))
-            await _cancel(attendance)
+            await cancel(attendance)
             self._attending = False
-
-    def _start(self, coroutine: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(coroutine)
-        task.add_done_callback(lambda _: self._changed.set())
-        return task
 
     async def _watch_cluster(self) -> None:
         """A standby sends nothing else that would tell it of an absent broker."""
@@ -136,10 +124,8 @@ class _Member:
 
     def _take_new(self, membership: Membership, destinations: dict[str, Destination]) -> None:
         for number in sorted(membership.shards - {shard.number for shard in self._shards}):
-            shard = OwnedShard(
-                self._job, self._topics, destinations, number, self._monitor, self._changed.set
-            )
-            self._shards[shard] = self._start(shard.run())
+            shard = OwnedShard(self._job, self._topics, destinations, number, self._monitor)
+            self._shards[shard] = start_watched(shard.run(self._changed.set), self._changed)
 
     async def _drop_lost(self, membership: Membership) -> None:
         for shard, task in list(self._shards.items()):
@@ -153,8 +139,8 @@ class _Member:
                 await self._drop(shard)
 
     async def _drop(self, shard: OwnedShard) -> None:
-        await _cancel(self._shards.pop(shard))
-        if shard.committer.published:
+        await cancel(self._shards.pop(shard))
+        if shard.published:
             self._refusals = 0
         if not (self._stopping and shard.serving):  # the closing summary reads it
             self._monitor.release(shard.number)
@@ -168,8 +154,3 @@ class _Member:
                 log.warning("stopping without a last snapshot: the next worker goes on from the last commit")
             for task in done:
                 task.result()
-
-
-async def _cancel(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    await asyncio.gather(task, return_exceptions=True)

@@ -4,13 +4,15 @@ import asyncio
 import sys
 import time
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 
 from streamnb.connectors.base import Source
 from streamnb.connectors.delivery import Delivery
 from streamnb.connectors.worker import set_within
 from streamnb.core.errors import StreamnbError
 from streamnb.daemon.processor import Processor
+from streamnb.daemon.progress import INPUT, LABELS
+from streamnb.daemon.tasks import start_watched
 
 # Finished labels are read ahead before each block of so many input records.
 BLOCK = 8_192
@@ -29,8 +31,7 @@ class ReadAhead:
         self.waiting: deque[Delivery] = deque()
         self._arrival = arrival
         self._room = asyncio.Event()
-        self._pump = asyncio.create_task(self._fill())
-        self._pump.add_done_callback(lambda _: arrival.set())
+        self._pump = start_watched(self._fill(), arrival)
 
     @property
     def ended(self) -> bool:
@@ -77,26 +78,24 @@ class Merge:
     `filled_block` is saved with the state, so that a resumed job merges as an unbroken one does.
     """
 
-    def __init__(self, rows: Source, labels: Source | None, filled_block: int | None) -> None:
+    def __init__(self, sources: Mapping[str, Source], filled_block: int | None) -> None:
         self.filled_block = filled_block
         self.stopped = False
         self.failure: StreamnbError | None = None
         self._arrival = asyncio.Event()
-        self._rows = ReadAhead(rows, self._arrival)
-        self._labels = None if labels is None else ReadAhead(labels, self._arrival)
-        self._sources = [self._rows] if self._labels is None else [self._rows, self._labels]
+        self._sources = {role: ReadAhead(source, self._arrival) for role, source in sources.items()}
         self._quiet_seconds = 0.0
 
     def stop(self) -> None:
         self.stopped = True
-        for source in self._sources:
+        for source in self._sources.values():
             source.stop()
 
     def close(self) -> None:
-        for source in self._sources:
+        for source in self._sources.values():
             source.abandon()
 
-    async def until_failure(self, processor: Processor) -> AsyncIterator[tuple[Delivery, bool]]:
+    async def until_failure(self, processor: Processor) -> AsyncIterator[tuple[str, Delivery]]:
         """A source's failure is left in `failure`: what came before it is sound, and is still to be saved."""
         try:
             async for item in self._deliveries(processor):
@@ -104,9 +103,9 @@ class Merge:
         except StreamnbError as failure:
             self.failure = failure
 
-    async def _deliveries(self, processor: Processor) -> AsyncIterator[tuple[Delivery, bool]]:
-        """Each with whether it holds labels. The engine must have taken one before the next is asked for."""
-        rows, labels = self._rows, self._labels
+    async def _deliveries(self, processor: Processor) -> AsyncIterator[tuple[str, Delivery]]:
+        """Each with its source's role. The engine must have taken one before the next is asked for."""
+        rows, labels = self._sources[INPUT], self._sources.get(LABELS)
         while labels is not None and not (labels.ended or rows.ended):
             if labels.source.live:
                 if (room := processor.engine.label_room) or len(rows.waiting) >= _READ_AHEAD:
@@ -114,31 +113,28 @@ class Merge:
                 elif self._quiet_seconds >= QUIET_SECONDS:
                     room = BLOCK
                 if labels.waiting and room:
-                    yield labels.take(min(room, _LABEL_ROWS)), True
+                    yield LABELS, labels.take(min(room, _LABEL_ROWS))
                 if rows.waiting:
-                    yield rows.take(processor.step_rows), False
+                    yield INPUT, rows.take(processor.step_rows)
                 elif not ((labels.waiting and room) or rows.ended or labels.ended):
                     await (self._wait_quietly() if labels.waiting and rows.source.live else self._wait())
                 continue
             if not rows.waiting:
                 await self._wait()
             elif (block := _block_of(rows.waiting[0])) in (None, self.filled_block):
-                yield rows.take(processor.step_rows, ((block or 0) + 1) * BLOCK), False
+                yield INPUT, rows.take(processor.step_rows, ((block or 0) + 1) * BLOCK)
             elif not (room := processor.engine.label_room):
                 self.filled_block = block
             elif labels.waiting:
-                yield labels.take(min(room, _LABEL_ROWS)), True
+                yield LABELS, labels.take(min(room, _LABEL_ROWS))
             else:
                 await self._wait()
 
         # One of the two has ended, so the other has nothing more to wait for.
-        for source in self._sources:
+        for role, source in self._sources.items():
             while not source.ended:
                 if source.waiting:
-                    yield (
-                        source.take(_LABEL_ROWS if source is labels else processor.step_rows),
-                        source is labels,
-                    )
+                    yield role, source.take(_LABEL_ROWS if role == LABELS else processor.step_rows)
                 else:
                     await self._wait()
 

@@ -1,0 +1,124 @@
+"""Restores a job from its state folder, connects it, and keeps it going to its end."""
+
+import contextlib
+import logging
+from dataclasses import asdict
+
+from streamnb.connectors.base import Lines
+from streamnb.connectors.worker import Worker
+from streamnb.core.errors import UsageError
+from streamnb.daemon.folder.folder_committer import FolderCommitter, StagedLines
+from streamnb.daemon.job import Job
+from streamnb.daemon.loop.committer import LoadedEngine
+from streamnb.daemon.loop.loop import Loop
+from streamnb.daemon.processor import Processor
+from streamnb.daemon.progress import OUTPUT, REJECTS, Progress
+from streamnb.daemon.reporter import check_refused_share
+from streamnb.daemon.saved_engine import Recovery
+from streamnb.daemon.signals import run_until_stopped
+from streamnb.daemon.wiring import Connections, connect, hints_for, open_sources, writer_for
+from streamnb.engine.engine import Engine
+from streamnb.storage.folder import StateFolder, last_save
+from streamnb.telemetry.monitor import Monitor
+
+log = logging.getLogger("streamnb")
+
+
+async def serve_with_folder(job: Job, monitor: Monitor) -> None:
+    service = _Service(job, monitor)
+    await run_until_stopped(service.run(), service.stop)
+
+
+class _Service:
+    def __init__(self, job: Job, monitor: Monitor) -> None:
+        self._job = job
+        self._monitor = monitor
+        self._writer = writer_for(job)
+        self._stack = contextlib.AsyncExitStack()
+        self._thread = self._stack.enter_context(contextlib.closing(Worker("engine")))
+        self._starting = True
+        self._running: tuple[Loop[StagedLines], Connections] | None = None
+
+    def stop(self) -> bool:
+        """False during the start, when there is nothing to finish or save."""
+        if self._running is not None:
+            loop, connections = self._running
+            loop.stop()
+            for sink in connections.sinks.values():
+                sink.stop()
+        return not self._starting
+
+    async def run(self) -> None:
+        async with self._stack:
+            try:
+                loop, connections = self._running = await self._start()
+            finally:
+                self._starting = False
+            # It records where the output starts, which is what a rerun after an early kill goes back to.
+            await loop.save()
+            self._monitor.ready()
+            await loop.run()
+            if self._job.state is None:
+                await connections.flush()
+            if not loop.stopped:
+                check_refused_share(self._monitor)
+
+    async def _start(self) -> tuple[Loop[StagedLines], Connections]:
+        job, thread = self._job, self._thread
+        folder = None if job.state is None else self._stack.enter_context(StateFolder(job.state))
+        with contextlib.nullcontext() if folder is None else last_save(folder.path) as save:
+            recovery = None if save is None else Recovery(save)
+            if folder is not None:
+                if save is None and not job.engine.learn:
+                    raise UsageError(
+                        f"--no-learn needs a trained model, and there is no state in {folder.path}"
+                    )
+                folder.last_good = 0 if save is None else save.number
+            engine = await thread.run(self._restore, recovery)
+            connections = connect(job, engine.config, self._monitor)
+            for source in connections.sources.values():
+                self._stack.push_async_callback(source.close)
+            for sink in connections.sinks.values():
+                self._stack.push_async_callback(sink.close)
+
+            progress = Progress(blank=True) if recovery is None else recovery.progress
+            if recovery is not None and recovery.journalled:
+                await self._redo(recovery, await _open_sinks(connections, progress, rewind=True), connections)
+                engine = await thread.run(self._restore, recovery)
+                await open_sources(connections.sources, progress)
+            else:
+                carries_on = await open_sources(connections.sources, progress)
+                await _open_sinks(connections, progress, rewind=carries_on)
+        progress.config, progress.hints = asdict(job.engine), asdict(hints_for(engine.config))
+        await thread.run(Processor(engine, self._writer).warm_up)
+
+        loaded = LoadedEngine(engine, thread, progress)
+        committer = FolderCommitter(connections, folder, loaded, self._monitor, self.stop)
+        self._stack.push_async_callback(committer.close)
+        loop = Loop(connections.sources, loaded, committer, self._monitor)
+        self._stack.callback(loop.close)
+        if folder is not None:
+            path, rows = folder.path, self._monitor.shard().stats.counts.rows
+            log.info("%s", f"resumed {path} after {rows:,} records" if rows else f"new state in {path}")
+        return loop, connections
+
+    def _restore(self, recovery: Recovery | None) -> Engine:
+        if recovery is None or (recovery.progress.blank and not recovery.journalled):
+            return Engine(self._job.engine)
+        return Engine.restore(self._job.engine, recovery.snapshot())
+
+    async def _redo(self, recovery: Recovery, rewound: set[str], connections: Connections) -> None:
+        """A file gets the journal's lines again. A pipe has had them, or had all but the last few."""
+        steps = recovery.redo(self._writer if OUTPUT in rewound else None)
+        while step := await self._thread.run(next, steps, None):
+            processed, reject_lines = step
+            for role, data in ((OUTPUT, processed.lines), (REJECTS, reject_lines)):
+                if role in rewound:
+                    await connections.sinks[role].write(Lines(data, processed.positions[:0]))
+
+
+async def _open_sinks(connections: Connections, progress: Progress, rewind: bool) -> set[str]:
+    """Returns those that have taken back what they were given since the save."""
+    return {
+        role for role, sink in connections.sinks.items() if await sink.open(progress.position(role), rewind)
+    }

@@ -1,0 +1,1 @@
+"""The loop that every job runs, and what it asks of a way to commit."""
