@@ -15,7 +15,7 @@ labels:
 images:
   - name: streamnb
     newName: registry.example.com/streamnb
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 # Its name carries a hash of the file, so a change of settings restarts the workers.
 configMapGenerator:

@@ -8,12 +8,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from streamnb.classifier.direct import Direct
+from streamnb.classifier.one_row import read_as_json
 from streamnb.core.batch import Batch
 from streamnb.core.errors import UsageError
 from streamnb.core.kernel import kernel
 from streamnb.core.key_index import KeyIndex, add, find
 from streamnb.core.state import Floats2, Ints, Longs
+from streamnb.engine.engine import Engine
 from streamnb.formats.decoders.dataframe import dataframe_batches
 
 
@@ -21,11 +22,16 @@ def batches(dataframe: Any) -> Iterator[Batch]:
     like_pandas = hasattr(dataframe, "iloc") and hasattr(dataframe, "columns")
     if not (isinstance(dataframe, pl.DataFrame) or like_pandas):
         raise UsageError(f"expected a pandas or polars DataFrame, not {type(dataframe).__name__}")
-    return dataframe_batches(dataframe)
+    return map(_typed, dataframe_batches(dataframe))
 
 
-def predict(direct: Direct, dataframe: Any) -> Iterator[tuple[Floats2, Ints]]:
-    return map(direct.predict, batches(dataframe))
+def _typed(batch: Batch) -> Batch:
+    read_as_json(batch)
+    return batch
+
+
+def predict(engine: Engine, dataframe: Any) -> Iterator[tuple[Floats2, Ints]]:
+    return map(engine.predict, batches(dataframe))
 
 
 def factorize(labels: Any) -> tuple[list[Any], NDArray[np.integer]]:

@@ -9,14 +9,14 @@ from typing import Any, Literal, Self
 import numpy as np
 from river import base
 
-from streamnb.classifier.direct import Direct
-from streamnb.classifier.one_row import spell
+from streamnb.classifier.one_row import OneRow, spell
 from streamnb.core.errors import UsageError
-from streamnb.core.saved import Snapshot
+from streamnb.core.saved import DAEMON, Snapshot
 from streamnb.core.state import Floats2
 from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
 from streamnb.engine.engine import Engine
 from streamnb.engine.roles.label_book import NO_LABEL
+from streamnb.engine.saved_settings import SETTINGS
 from streamnb.models.base import Parameter
 from streamnb.storage.codec import decode_snapshot, encode_snapshot
 
@@ -32,6 +32,8 @@ _SAVED_PARAMETERS = (
     "categorical",
     "text",
 )
+# `learn_one` looks for warnings after so many rows.
+_QUIET_ROWS = 256
 
 
 class Classifier(base.Classifier):
@@ -67,6 +69,10 @@ class Classifier(base.Classifier):
     True
     """
 
+    # The record that `_row` holds, and a copy to tell whether it was changed since.
+    _record: dict[Any, Any] | None
+    _record_copy: dict[Any, Any]
+
     def __init__(
         self,
         model: str = DEFAULT_MODEL,
@@ -94,7 +100,7 @@ class Classifier(base.Classifier):
 
     @property
     def _supervised(self) -> bool:
-        return self._engine.learner.model.supervised
+        return self._engine.supervised
 
     @property
     def classes(self) -> list[Any]:
@@ -108,18 +114,22 @@ class Classifier(base.Classifier):
             slot = self._slot(y)
             if slot == NO_LABEL and self._supervised:
                 return
-        if self._direct.learn_row(x, slot):
+        if x is not self._record or x != self._record_copy:
+            self._record = None
+            self._row.write(x)
+        self._quiet_rows -= 1
+        if self._engine.learn_row(self._row.batch, slot) or not self._quiet_rows:
             self._catch_up()
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
         """Empty until a label has been learned."""
         # Passing `strict` would make this call a tenth slower.
-        return dict(zip(self._classes, self._direct.predict_row(x)))  # noqa: B905
+        return dict(zip(self._classes, self._predict_row(x)))  # noqa: B905
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Any:
         """None until a label has been learned."""
-        self._direct.predict_row(x)
-        return self._classes[self._direct.predicted_class()] if self._classes else None
+        self._predict_row(x)
+        return self._classes[self._engine.decide(1)[0]] if self._classes else None
 
     # The methods for frames import their helpers late, so that polars loads only for those who use them.
 
@@ -132,7 +142,7 @@ class Classifier(base.Classifier):
         from streamnb.classifier import dataframes
 
         return dataframes.probability_frame(
-            X, self._classes, [run for run, _ in dataframes.predict(self._direct, X)]
+            X, self._classes, [run for run, _ in dataframes.predict(self._engine, X)]
         )
 
     def predict_many(self, X: Any) -> Any:
@@ -140,7 +150,7 @@ class Classifier(base.Classifier):
         from streamnb.classifier import dataframes
 
         return dataframes.label_series(
-            X, self._classes, [run for _, run in dataframes.predict(self._direct, X)]
+            X, self._classes, [run for _, run in dataframes.predict(self._engine, X)]
         )
 
     def test_then_train(self, X: Any, y: Any = None) -> Any:
@@ -169,7 +179,7 @@ class Classifier(base.Classifier):
         from streamnb.daemon.saved_engine import read_state
 
         snapshot = read_state(Path(folder))
-        parameters = {name: snapshot["settings"][name] for name in _SAVED_PARAMETERS}
+        parameters = {name: snapshot.read(SETTINGS)[name] for name in _SAVED_PARAMETERS}
         classifier = cls.__new__(cls)
         vars(classifier).update(parameters, positive=positive, threshold=threshold)
         classifier._start(snapshot, {})
@@ -200,24 +210,29 @@ class Classifier(base.Classifier):
         )
         self._engine = Engine(config) if snapshot is None else Engine.restore(config, snapshot)
         # What the daemon keeps beside the engine, such as the files it has learned, outlives a visit here.
-        self._daemon_part = {
-            key: value for key, value in (snapshot or {}).items() if key.startswith("daemon")
-        }
-        self._direct = Direct(self._engine)
+        sections = {} if snapshot is None else snapshot.sections
+        self._daemon_part = {name: saved for name, saved in sections.items() if name.startswith(DAEMON)}
+        self._engine.name_clusters()
+        self._row = OneRow(self._engine.hide_ignored)
+        self._record, self._record_copy = None, {}
         # Each slot's label as it was first given, and the slot of every label given.
         self._given = given
         self._slots: dict[Any, int] = {}
         self._catch_up()
 
     def _snapshot(self) -> Snapshot:
-        self._direct.count()
-        return self._engine.snapshot() | self._daemon_part
+        return Snapshot(self._engine.snapshot().sections | self._daemon_part)
+
+    def _predict_row(self, record: dict[Any, Any]) -> list[float]:
+        self._record = None
+        if self._row.write(record):
+            self._record, self._record_copy = record, dict(record)
+        return self._engine.predict_row(self._row.batch)
 
     def _slot(self, label: Any) -> int:
         if not self._supervised:
             return NO_LABEL
-        self._direct.count()
-        book, name = self._engine.learner.book, spell(label)
+        book, name = self._engine.labels, spell(label)
         is_new = book.find(name) == NO_LABEL
         slot = self._engine.slot(name)
         if slot == NO_LABEL:
@@ -234,8 +249,7 @@ class Classifier(base.Classifier):
         return slot
 
     def _catch_up(self) -> None:
-        self._direct.count()
-        book = self._engine.learner.book
+        book, self._quiet_rows = self._engine.labels, _QUIET_ROWS
         self._classes = [
             self._given.get(slot, book.python_values.get(name, name))
             for slot, name in zip(book.slot_of.tolist(), book.classes, strict=False)
@@ -255,8 +269,7 @@ class Classifier(base.Classifier):
             slots = np.array([*map(self._slot, distinct), NO_LABEL], np.int32).take(places)
         runs = []
         for batch in batches:
-            served = self._direct.learn(batch, slots[batch.position[0] :][: batch.rows], serve)
-            runs += [run.probabilities for run in served if serve]
+            runs += self._engine.learn(batch, slots[batch.position[0] :][: batch.rows], serve=serve)
         self._catch_up()
         return runs
 

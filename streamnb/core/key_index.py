@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, At, Axis, Fields, Length, UpTo
 from streamnb.core.state import Ints, Ints2, Longs, State
 
 NO_KEY = 0
@@ -44,8 +45,16 @@ class KeyIndex(State):
         self.newest = np.zeros(1 << capacity.bit_length(), np.int32)
         self.older = np.zeros(capacity, np.int32)
 
-    def attributes(self) -> list[str]:
-        return ["following", "used", "used_keys", "used_notes"]
+    @staticmethod
+    def fields(notes: int, entries: Axis | None = None) -> Fields:
+        """Call `relink` once they are loaded."""
+        entries = entries or Axis("entries")
+        return {
+            "used": Length(entries),
+            "following": UpTo(entries),
+            "keys": At("used_keys", Array(np.int64, entries)),
+            "notes": At("used_notes", Array(np.int32, entries, notes)),
+        }
 
     def relink(self) -> None:
         """Make the entries findable after they were loaded or moved."""

@@ -5,6 +5,7 @@ however many arrays it holds, and kernels can assign to its numbers. Only Python
 """
 
 import ctypes
+import inspect
 import sys
 import typing
 from typing import Annotated, Any, ClassVar
@@ -129,7 +130,7 @@ class State(Saved):
         cls._empty_arrays = {}
         slot = 0
         for base in reversed(cls.__mro__):
-            for name, hint in vars(base).get("__annotations__", {}).items():
+            for name, hint in inspect.get_annotations(base).items():
                 if name[0] == "_" or (kind := kernel_type(hint)) is None:
                     continue
                 fields[name] = slot, kind
@@ -156,9 +157,6 @@ class State(Saved):
         # A copy needs its own table: the addresses in this one belong to the original.
         names = {*self._numba_type_.fields, *(name for name in vars(self) if name[0] != "_")}
         return type(self).__new__, (type(self),), (None, {name: getattr(self, name) for name in names})
-
-    def attributes(self) -> list[str]:
-        return sorted({*super().attributes(), *self._numba_type_.fields}.difference(self.unsaved))
 
 
 def kernel_type(hint: Any) -> Any:

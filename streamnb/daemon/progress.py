@@ -1,12 +1,15 @@
 """What the daemon keeps in a snapshot and a journal, beside the engine's own state."""
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from streamnb.connectors.delivery import Delivery, Position, slice_rows
 from streamnb.core.batch import Batch
-from streamnb.core.saved import Snapshot, load, save
+from streamnb.core.saved import Snapshot, assign_fields, fields_of
+from streamnb.core.sections import Array, Axis, Dict, Section, UpTo
 from streamnb.engine.config import EngineConfig
 from streamnb.formats.framing.stream import StreamReader
 from streamnb.formats.parsed import Hints, Parsed
@@ -14,7 +17,36 @@ from streamnb.storage.codec import decode_snapshot, encode_snapshot
 from streamnb.storage.journal import Entry
 
 INPUT, LABELS, OUTPUT, REJECTS = "input", "labels", "output", "rejects"
-_KEY = "daemon.progress"
+
+PROGRESS = Section(
+    "daemon.progress",
+    1,
+    positions=dict,
+    filled_block=int | None,
+    config=Dict(each.name for each in fields(EngineConfig)),
+    hints=Dict(each.name for each in fields(Hints)),
+    blank=bool,
+)
+# What a shard's state belongs to: by role, the key of a topic.
+SHARD_TOPICS = Section("daemon.kafka", 1, topics=dict)
+_CELLS, _OFFSETS = Axis("cells"), Axis("offsets")
+# For a journal's entry, if the bytes of its records are not at hand.
+_BATCH = Section(
+    "daemon.batch",
+    1,
+    rows=UpTo(_OFFSETS + -1),
+    offsets=Array(np.int32, _OFFSETS),
+    position=Array(np.int64, Axis("positions")),
+    time=Array(np.float64, Axis("times")),
+    column=Array(np.int64, _CELLS),
+    kind=Array(np.uint8, _CELLS),
+    start=Array(np.int32, _CELLS),
+    end=Array(np.int32, _CELLS),
+    value=Array(np.float64, _CELLS),
+    text=Array(np.uint8, Axis("text bytes")),
+    typed=bool,
+    id_prefix=str,
+)
 
 
 @dataclass
@@ -22,14 +54,16 @@ class Progress:
     positions: dict[str, Position] = field(default_factory=dict)
     filled_block: int | None = None
     # The `EngineConfig` and `Hints` that the journal is to be redone with. The next job's may differ.
-    config: dict[str, Any] = field(default_factory=dict)
-    hints: dict[str, Any] = field(default_factory=dict)
+    config: dict[str, Any] = field(default_factory=lambda: asdict(EngineConfig()))
+    hints: dict[str, Any] = field(default_factory=lambda: asdict(Hints()))
     # Until a record has been consumed, a state binds nobody to the settings of the job that made it.
     blank: bool = False
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "Progress":
-        return cls(**snapshot.get(_KEY, {}))
+        snapshot.refuse_unknown([PROGRESS, SHARD_TOPICS], of_daemon=True)
+        # A state that Python saved has none.
+        return cls(**snapshot.read(PROGRESS)) if PROGRESS.name in snapshot.sections else cls()
 
     @property
     def engine_config(self) -> EngineConfig:
@@ -45,7 +79,7 @@ class Progress:
         self.positions[role] = {**self.position(role), **position}
 
     def added_to(self, snapshot: Snapshot) -> Snapshot:
-        return {**snapshot, _KEY: vars(self)}
+        return snapshot.adding(PROGRESS, vars(self))
 
 
 class Journalled(NamedTuple):
@@ -68,7 +102,7 @@ def to_entry(delivery: Delivery, role: str, reject_lines: bytes) -> Entry:
     }
     if delivery.raw is None:
         notes.update(columns=parsed.columns, label=parsed.default_label, names=list(batch.names.items()))
-        return Entry(notes, encode_snapshot({**save(batch), "names": {}}))
+        return Entry(notes, encode_snapshot(Snapshot().adding(_BATCH, fields_of(batch, _BATCH))))
     notes.update(bookmark=delivery.raw.bookmark, offset=parsed.bookmark["offset"])
     notes.update(rows=batch.rows, first=int(batch.position[0]) if batch.rows else 0)
     return Entry(notes, delivery.raw.data)
@@ -84,7 +118,7 @@ def from_entry(entry: Entry, hints: Hints) -> Journalled:
         batch = slice_rows(stretch.batch, first, first + notes["rows"])
         columns, label = stretch.columns, stretch.default_label
     else:
-        load(batch := Batch(0, 0), decode_snapshot(entry.payload))
+        assign_fields(batch := Batch(0, 0), _BATCH, decode_snapshot(entry.payload).read(_BATCH))
         batch.names, columns, label = dict(notes["names"]), notes["columns"], notes["label"]
     # The entry holds its rejects ready-made, so no record has to be found again.
     parsed = Parsed(batch, lambda _: (0, b""), columns=columns, default_label=label)

@@ -1,21 +1,21 @@
 """Warnings about what the counters show. Each is given once a run."""
 
 from streamnb.engine.config import EngineConfig
-from streamnb.engine.learner import Learner
-from streamnb.engine.roles.label_book import NO_LABEL
+from streamnb.engine.counters import Counters
+from streamnb.engine.roles.label_book import NO_LABEL, LabelBook
 
 # The counters are looked at each time so many more records have passed.
 _EVERY = 50
 
 
 class Advice:
-    def __init__(self, config: EngineConfig, learner: Learner) -> None:
-        self._config, self._learner = config, learner
+    def __init__(self, config: EngineConfig, supervised: bool, book: LabelBook, counters: Counters) -> None:
+        self._config, self._supervised, self._book, self._counters = config, supervised, book, counters
         self._given: set[str] = set()
         self._next_look = 0
 
     def take_warnings(self, at_end: bool = False) -> list[str]:
-        rows = self._learner.ledger.rows
+        rows = self._counters.rows
         if rows < self._next_look and not at_end:
             return []
         self._next_look = rows + _EVERY
@@ -25,24 +25,24 @@ class Advice:
         return fresh
 
     def _findings(self, at_end: bool) -> dict[str, str]:
-        config, learner, ledger = self._config, self._learner, self._learner.ledger
+        config, book, counters = self._config, self._book, self._counters
         found = {}
-        silence_lost = ledger.late_labels > 0 and config.default_label is None
+        silence_lost = counters.late_labels > 0 and config.default_label is None
         enough = 2 if at_end else 50 if silence_lost else 1_000
         # Labels that are read ahead may already hold the other class.
-        other_coming = config.default_label is None and len(learner.book.names) > 1 and not at_end
-        one_class = learner.model.supervised and len(learner.classes) == 1 and not other_coming
-        if one_class and ledger.learned >= enough:
+        other_coming = config.default_label is None and len(book.names) > 1 and not at_end
+        one_class = self._supervised and len(book.classes) == 1 and not other_coming
+        if one_class and counters.learned >= enough:
             cure = (
                 "If no label means the other class, give --default-label and --label-wait"
                 if config.default_label is None
                 else "Do labels arrive within --label-wait, and under the ids of their rows?"
             )
             found["one class"] = (
-                f"ONLY ONE CLASS: all {ledger.learned:,} labels learned are {learner.classes[0]!r},"
+                f"ONLY ONE CLASS: all {counters.learned:,} labels learned are {book.classes[0]!r},"
                 f" so every prediction is too. {cure}"
             )
-        if ledger.reused_ids >= max(20, ledger.predictions // 5):
+        if counters.reused_ids >= max(20, counters.predictions // 5):
             found["ids"] = (
                 f"the id column {config.id or 'id'!r} keeps repeating, so it probably names a device or a"
                 " user, not a row: give --id none to learn from it, or --id with a column that is unique"
@@ -52,18 +52,18 @@ class Advice:
                 "without --label-wait, rows are learned only as the pending store overflows:"
                 " say how long a label can take"
             )
-        unknown = config.positive is not None and learner.positive_slot == NO_LABEL and learner.classes
-        if unknown and (at_end or ledger.learned >= 10_000):
-            classes = ", ".join(map(repr, learner.classes[:10]))
+        unknown = config.positive is not None and book.find(config.positive) == NO_LABEL and book.classes
+        if unknown and (at_end or counters.learned >= 10_000):
+            classes = ", ".join(map(repr, book.classes[:10]))
             found["positive"] = f"--positive {config.positive!r} is not among the classes so far: {classes}"
-        if at_end and ledger.early_waiting > max(ledger.late_labels // 2, 1):
+        if at_end and counters.early_waiting > max(counters.late_labels // 2, 1):
             found["unjoined"] = (
-                f"{ledger.early_waiting:,} of {ledger.late_labels:,} late labels have met no row:"
+                f"{counters.early_waiting:,} of {counters.late_labels:,} late labels have met no row:"
                 " are their ids spelled as the rows' are?"
             )
-        if ledger.repeated_labels > max(ledger.late_labels // 2, 20):
+        if counters.repeated_labels > max(counters.late_labels // 2, 20):
             found["repeated"] = (
-                f"{ledger.repeated_labels:,} of {ledger.late_labels:,} late labels are for ids that had"
+                f"{counters.repeated_labels:,} of {counters.late_labels:,} late labels are for ids that had"
                 " theirs already, and were not learned: an id must not return in a later input"
             )
         return found

@@ -82,3 +82,8 @@ class EngineConfig:
     @property
     def wait(self) -> Wait | None:
         return None if self.label_wait is None else Wait.parse(self.label_wait)
+
+    @property
+    def timed(self) -> bool:
+        """Whether the wait is a duration."""
+        return self.wait is not None and self.wait.unit == "seconds"

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+from streamnb.engine.saved_settings import WAITING
 from streamnb.engine.stats import EngineStats
 from streamnb.models.base import ModelReport
 
@@ -34,6 +35,8 @@ def description(settings: dict[str, Any], stats: EngineStats, report: ModelRepor
         "fitness": report.fitness,
         "window_rows": stats.model.window_rows,
         "counts": stats.counts._asdict(),
-        "settings": settings,
+        "settings": {
+            name: value for name, value in settings.items() if value is not None or name not in WAITING
+        },
         "details": report.details,
     }

@@ -1,181 +1,262 @@
 """A deterministic state machine: batches in, predictions out."""
 
-import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from streamnb.core.batch import Batch
 from streamnb.core.cells import type_cells
-from streamnb.core.errors import StreamnbError, UsageError
+from streamnb.core.errors import UsageError
 from streamnb.core.saved import Saved, Snapshot, load, save
+from streamnb.core.state import Floats2, Ints
 from streamnb.engine.advice import Advice
 from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
+from streamnb.engine.counters import Counters
 from streamnb.engine.describe import description
-from streamnb.engine.late_labels.deadlines import thin_sample
+from streamnb.engine.evidence_text import explain
 from streamnb.engine.late_labels.joiner import Joiner
-from streamnb.engine.learner import Learner, Served
-from streamnb.engine.results import BAD_LABEL, Predictions, Refusal, Step
-from streamnb.engine.roles.column_roles import ColumnRoles
-from streamnb.engine.roles.label_book import NO_LABEL, LabelError
-from streamnb.engine.roles.row_roles import LABEL_CANDIDATE, SEVERAL_LABELS, RowRoles, read_rows
-from streamnb.engine.saved_settings import resume_warnings, resumed_config, saved_settings
+from streamnb.engine.late_labels.memory_store import MemoryStore
+from streamnb.engine.late_labels.store import WaitingStore
+from streamnb.engine.learner import Learner
+from streamnb.engine.results import Predictions, Step
+from streamnb.engine.roles.label_book import NO_LABEL, LabelBook, LabelError
+from streamnb.engine.roles.role_reader import RoleReader
+from streamnb.engine.saved_settings import SETTINGS, resume_warnings, resumed_config, saved_settings
 from streamnb.engine.scores.quality import ScoreSheet
+from streamnb.engine.scores.running import RunningScores, decide_steps, score_steps
 from streamnb.engine.stats import Counts, EngineStats
-from streamnb.engine.steps import Steps, plan_inline
-from streamnb.engine.warm_up import sample_batch
+from streamnb.engine.steps import Span
+from streamnb.engine.warm_up import sample_batch, trial_config
+from streamnb.features.stage import Features
 
-_SETTINGS = "settings"
+MakeStore = Callable[[EngineConfig], WaitingStore]
 
 
 class Engine(Saved):
     """Not thread-safe: call it from one thread at a time. Wrong settings raise `UsageError`."""
 
-    unsaved = ("config",)
-
-    def __init__(self, config: EngineConfig) -> None:
-        self._build(config, config)
+    def __init__(self, config: EngineConfig, make_store: MakeStore = MemoryStore) -> None:
+        self._build(config, config, make_store)
         self._take_default_label()
 
-    def _build(self, config: EngineConfig, asked: EngineConfig) -> None:
+    def _build(self, config: EngineConfig, asked: EngineConfig, make_store: MakeStore) -> None:
         self.config = config
         self._resumed: dict[str, Any] = {}
         self._warnings: list[str] = []
-        self.learner = Learner(config)
-        self.columns = ColumnRoles(config, asked, self.learner.model.supervised)
-        self._rows = RowRoles(self.columns, self.learner.book, self.learner.model.supervised)
-        self.joiner = Joiner(config, self._rows, self.learner.ledger)
-        self._advice = Advice(config, self.learner)
-        self._inline = Steps(Batch(0, 0), 0, config.explain)
-        self.learner.model.exclude(self.columns.excluded)
+        self.labels, self.counters, store = LabelBook(), Counters(), make_store(config)
+        self.scores = RunningScores(config, self.labels, store.table)
+        self.learner = Learner(config, self.labels, self.counters, self.scores.follow_labels)
+        self.supervised = self.learner.model.supervised
+        self.roles = RoleReader(config, asked, self.labels, self.learner.model)
+        self.features = Features()
+        self.joiner = Joiner(config, self.roles.rows, store, self.counters)
+        self._advice = Advice(config, self.supervised, self.labels, self.counters)
 
     @classmethod
-    def restore(cls, config: EngineConfig, snapshot: Snapshot) -> "Engine":
-        """Carry on from a snapshot. Keys that the engine did not write are ignored."""
-        engine = cls.__new__(cls)
-        try:
-            engine._build(resumed_config(config, snapshot[_SETTINGS]), config)
-            load(engine, snapshot)
-        except KeyError as error:
-            raise StreamnbError(f"the saved state does not fit this version: it lacks {error}") from None
-        engine._resumed = snapshot[_SETTINGS]
-        engine._warnings = resume_warnings(engine.config, engine._resumed)
-        engine.learner.book.reindex()
+    def restore(
+        cls, config: EngineConfig, snapshot: Snapshot, make_store: MakeStore = MemoryStore
+    ) -> "Engine":
+        """Carry on from a snapshot. Raises StreamnbError if it does not fit."""
+        engine, settings = cls.__new__(cls), snapshot.read(SETTINGS)
+        engine._build(resumed_config(config, settings), config, make_store)
+        load(engine, snapshot, SETTINGS)
+        engine._resumed, engine._warnings = settings, resume_warnings(engine.config, settings)
+        engine.labels.restored()
+        engine.learner.model.restored()
         engine.learner.refresh()
-        engine.learner.model.exclude(engine.columns.excluded)
-        engine.joiner.resume()
+        engine.roles.tell_model()
+        engine.joiner.restored()
         engine._take_default_label()
         return engine
 
-    @property
-    def classes(self) -> tuple[str, ...]:
-        return self.learner.classes
+    def _run(
+        self, batch: Batch, roles: Iterable[tuple[int, int]], serve: bool, learn: bool
+    ) -> Iterator[Span]:
+        """A record's path. Yields the steps that are done, which must be read before it goes on."""
+        for start, stop in roles:  # 1. roles
+            rows = self.features.derive(batch, start, stop)  # 2. features
+            for planned in self.joiner.steps(rows, start, stop, serve):  # 3. join
+                for done in self.learner.run(planned, learn):  # 4. model
+                    score_steps(self.scores, *done, len(self.classes))  # 5. scores
+                    yield done
 
-    @property
-    def label_room(self) -> int:
-        """How many more labels `step_labels` can take without giving up an early one."""
-        return max(self.learner.ledger.most_early - self.learner.ledger.early_waiting, 0)
-
-    def warm_up(self) -> None:
-        """Compile or load the kernels that this model and these options need."""
-        config = self.config
-        late = self.joiner.active or config.label_source or config.label_wait is not None
-        trial = dataclasses.replace(
-            config,
-            label="label",
-            id=None,
-            time="time",
-            ignore=(),
-            categorical=(),
-            text=(),
-            learn=True,
-            delay=int(late),
-            default_label=None,
-            label_wait="1s" if self.joiner.timed else None,
-            pending_rows=100,
-            pending_bytes=1 << 16,
-        )
-        engine = Engine(trial)
-        engine.step(sample_batch())
-        engine.settle()
-        if config.label_wait is not None:
-            thin_sample(engine.joiner.join)
-        if late:
-            engine.joiner.prepare_to_save()
+    # Records, which bring their labels among their cells.
 
     def expect_columns(self, names: Sequence[str], label: str | None = None) -> None:
         """Check the header of an input that has one, before its rows. `label` is the file's own choice."""
-        self.columns.check_header(names, label, fresh=not self.learner.ledger.predictions)
-        self.learner.model.exclude(self.columns.excluded)
+        self.roles.check_header(names, label, fresh=not self.counters.predictions)
 
     def step(self, batch: Batch, *, serve: bool = True, learn: bool = True) -> Step:
         """Predict each row, then learn from it. Cross-validation turns off one half or the other."""
-        step = self._consume(batch, serve, learn and self.config.learn, labels_only=False)
-        self.columns.watch(batch)
+        step = self._consume(batch, serve, learn, labels_only=False)
+        self.roles.columns.watch(batch)
         step.warnings = self.take_warnings()
         return step
 
     def step_labels(self, batch: Batch) -> Step:
         """Take late labels from a second source. Only ids and labels are read."""
-        step = self._consume(batch, False, self.config.learn, labels_only=True)
+        step = self._consume(batch, serve=False, learn=True, labels_only=True)
         if batch.rows:
-            self.columns.watch_labels(batch.names)
+            self.roles.columns.watch_labels(batch.names)
         step.warnings = self.take_warnings()
         return step
 
     def count_refused(self, records: int) -> None:
         """Records that were refused before they reached the engine count as consumed too."""
-        self.learner.ledger.refused += records
+        self.counters.refused += records
+
+    @property
+    def label_room(self) -> int:
+        """How many more labels `step_labels` can take without giving up an early one."""
+        return self.joiner.label_room
+
+    def finish(self) -> list[str]:
+        """The last warnings, once the input has ended. Raises if no label column ever appeared."""
+        self.roles.columns.check_end()
+        return self.take_warnings() + self._advice.take_warnings(at_end=True)
+
+    def _consume(self, batch: Batch, serve: bool, learn: bool, labels_only: bool) -> Step:
+        step, late_labels = Step(), self.counters.late_labels
+        if batch.rows:
+            type_cells(batch)
+            self.joiner.begin(batch, labels_only)
+            roles = self.roles.read(batch, labels_only, self.slot, step.refused)
+            for done in self._run(batch, roles, serve, learn and self.config.learn):
+                if len(served := done.served()):
+                    step.runs.append(self._predictions(done, served))
+        self.count_refused(len(step.refused))
+        step.late_labels = self.counters.late_labels - late_labels
+        return step
+
+    def _predictions(self, done: Span, served: np.typing.NDArray[np.intp]) -> Predictions:
+        steps, roles = done.steps, self.roles.rows
+        rows = steps.row.take(served)
+        places = rows.astype(np.intp)
+        return Predictions(
+            self.classes,
+            steps.probabilities(served, len(self.classes)),
+            steps.predicted.take(served),
+            self.scores.positive,
+            rows,
+            *roles.ids(places),
+            roles.batch.id_prefix,
+            roles.label.take(places),
+            self.learner.label_names,
+            explain(steps.work, served, self.learner.model) if self.config.explain else None,
+        )
+
+    # Rows whose labels come apart, as slots. Their cells must be typed.
+
+    def slot(self, label: str) -> int:
+        """The slot of a label, new if need be. Raises `LabelError`."""
+        known = len(self.labels.names)
+        slot = self.labels.slot(label)
+        reused = self.labels.take_reused()
+        for former in reused:
+            self.scores.forget(former)
+            self.joiner.void(former)
+        if reused or len(self.labels.names) > known:
+            self.learner.refresh()
+        return slot
+
+    def learn(self, batch: Batch, slots: Ints, *, serve: bool) -> list[Floats2]:
+        """Learn each row. With `serve`, predict and score it first, and return the probabilities."""
+        runs = []
+        for done in self._run(batch, self.roles.given(batch, slots), serve, learn=True):
+            if serve:
+                runs.append(done.steps.probabilities(done.served(), len(self.classes)))
+        self.name_clusters()
+        return runs
+
+    def predict(self, batch: Batch) -> tuple[Floats2, Ints]:
+        """Each row's probabilities and class, or -1 if there are none. It changes nothing."""
+        self.hide_ignored(batch)
+        self.learner.predict(self.features.derive(batch, 0, batch.rows), batch.rows)
+        probabilities = self.learner.questions.probabilities(np.arange(batch.rows), len(self.classes))
+        return probabilities, self.decide(batch.rows).copy()
+
+    def learn_row(self, row: Batch, slot: int) -> bool:
+        """`learn` without `serve`, for one row, after `hide_ignored`. Returns whether a class is new."""
+        if self.learner.learn_row(self.features.derive(row, 0, 1), slot):
+            return not self.supervised and self.name_clusters()
+        self.learn(row, np.array([slot], np.int32), serve=False)
+        return True
+
+    def predict_row(self, row: Batch) -> list[float]:
+        """At least one probability per class, for such a row."""
+        learner = self.learner
+        learner.predict(self.features.derive(row, 0, 1), 1)
+        return learner.questions.first_answer.tolist()  # type: ignore[return-value]
+
+    def decide(self, rows: int) -> Ints:
+        """The classes of the rows that were just predicted."""
+        decide_steps(self.scores, self.learner.questions, rows, len(self.classes))
+        return self.learner.questions.predicted[:rows]
+
+    def hide_ignored(self, batch: Batch) -> None:
+        self.roles.columns.hide_ignored_objects(batch)
+
+    def name_clusters(self) -> bool:
+        """Records name a cluster only once a prediction shows it. Returns whether any lacked a name."""
+        return self.learner.name_clusters(self.learner.model.classes)
+
+    # The engine as a whole.
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.learner.classes
+
+    def warm_up(self) -> None:
+        """Compile or load the kernels that this model and these options need."""
+        trial = Engine(trial_config(self.config, self.joiner.active))
+        trial.step(sample_batch())
+        trial.settle()
+        if trial.config.delay:
+            trial.joiner.warm_up(samples=self.config.label_wait is not None)
 
     def settle(self) -> None:
         """Finish the model's planning now, on the rows that it has learned."""
         self.learner.model.settle()
 
-    def finish(self) -> list[str]:
-        """The last warnings, once the input has ended. Raises if no label column ever appeared."""
-        self.columns.check_end()
-        return self.take_warnings() + self._advice.take_warnings(at_end=True)
-
     def snapshot(self) -> Snapshot:
         """The whole state. It shares arrays with the engine, so encode it before the next step."""
         self.joiner.prepare_to_save()
-        return {**save(self), _SETTINGS: self._settings()}
+        return save(self).adding(SETTINGS, self._settings())
 
     def stats(self) -> EngineStats:
-        learner, ledger = self.learner, self.learner.ledger
-        elsewhere = {"scored": learner.tally.scored, "pending": self.joiner.join.pending.rows}
-        counts = [elsewhere[name] if name in elsewhere else getattr(ledger, name) for name in Counts._fields]
+        elsewhere = {"scored": self.scores.scored, "pending": self.joiner.store.table.rows}
+        counts = [
+            elsewhere[name] if name in elsewhere else getattr(self.counters, name) for name in Counts._fields
+        ]
         return EngineStats(
             self.config.model or DEFAULT_MODEL,
-            learner.classes,
+            self.classes,
             Counts(*counts),
-            learner.model.stats(),
-            ScoreSheet(learner.tally, learner.book.names, learner.positive_slot).scores,
+            self.learner.model.stats(),
+            ScoreSheet(self.scores).scores,
         )
 
     def describe(self) -> dict[str, Any]:
         """What the model knows, as JSON values."""
         return description(self._settings(), self.stats(), self.learner.model.report())
 
-    def slot(self, label: str) -> int:
-        """The slot of a label, for callers that bring labels apart from the cells. Raises `LabelError`."""
-        book = self.learner.book
-        known = len(book.names)
-        slot = book.slot(label)
-        reused = book.take_reused()
-        for former in reused:
-            self.learner.tally.forget(former)
-            self.joiner.void(former)
-        if reused or len(book.names) > known:
-            self.learner.refresh()
-        return slot
+    def take_warnings(self) -> list[str]:
+        own, self._warnings = self._warnings, []
+        return [
+            *own,
+            *self.roles.columns.take_warnings(),
+            *self.labels.take_warnings(),
+            *self.joiner.take_warnings(),
+            *self.learner.model.take_warnings(),
+            *self._advice.take_warnings(),
+        ]
 
     def _settings(self) -> dict[str, Any]:
-        return saved_settings(self.config, self.columns.label_name, self._resumed)
+        return saved_settings(self.config, self.roles.columns.label_name, self._resumed)
 
     def _take_default_label(self) -> None:
-        if self.config.default_label is None or not self.learner.model.supervised:
+        if self.config.default_label is None or not self.supervised:
             return
         try:
             slot = self.slot(self.config.default_label)
@@ -183,86 +264,5 @@ class Engine(Saved):
             raise UsageError(f"--default-label: {error}") from None
         if slot == NO_LABEL:
             raise UsageError("--default-label must name a class")
-        self.learner.book.pin(slot)
+        self.labels.pin(slot)
         self.joiner.join.default = slot
-
-    def _consume(self, batch: Batch, serve: bool, learn: bool, labels_only: bool) -> Step:
-        step, rows, ledger = Step(), self._rows, self.learner.ledger
-        if not batch.rows:
-            return step
-        late_labels = ledger.late_labels
-        type_cells(batch)
-        self.columns.hide_ignored_objects(batch)
-        rows.begin(batch, labels_only)
-        self.joiner.begin(batch)
-        start = 0
-        while start < batch.rows:
-            stop = read_rows(rows, start)
-            if start < stop:
-                self._advance(step, start, stop, serve, learn)
-            start = stop
-            if stop < batch.rows:
-                try:
-                    self._assist(batch, stop)
-                except LabelError as error:
-                    step.refused.append(Refusal(stop, error.reason, str(error)))
-                    ledger.refused += 1
-                    start += 1
-        step.late_labels = ledger.late_labels - late_labels
-        return step
-
-    def _assist(self, batch: Batch, row: int) -> None:
-        """See to whatever made `read_rows` stop at a row."""
-        rows = self._rows
-        if rows.reason == SEVERAL_LABELS:
-            raise LabelError(BAD_LABEL, "the label is an array, and a row can have only one")
-        if rows.reason == LABEL_CANDIDATE:
-            keys = dict.fromkeys(batch.column[batch.offsets[row] : batch.offsets[row + 1]].tolist())
-            self.columns.guess_label([batch.names[key] for key in keys if key in batch.names])
-            self.learner.model.exclude(self.columns.excluded)
-        else:
-            rows.answer = self.slot(batch.cell_text(rows.cell))
-
-    def _advance(self, step: Step, start: int, stop: int, serve: bool, learn: bool) -> None:
-        rows, learner = self._rows, self.learner
-        notes = self.joiner.join.pending.index.notes
-        joins = rows.labels_only or (serve and (rows.needs_join or self.joiner.active))
-        if joins and rows.supervised:
-            for steps in self.joiner.steps(start, stop):
-                step.runs += map(
-                    self._predictions, learner.run(steps, notes, 0, steps.work.batch.rows, learn)
-                )
-            return
-        if len(self._inline.slot) < rows.batch.rows:
-            self._inline = Steps(rows.batch, rows.batch.rows, self.config.explain)
-        steps = self._inline
-        steps.work.batch = rows.batch
-        plan_inline(steps, rows, learner.ledger, start, stop, serve)
-        step.runs += map(self._predictions, learner.run(steps, notes, start, stop, learn))
-
-    def _predictions(self, served: Served) -> Predictions:
-        classes, probabilities, predicted, positive, answered, explanations = served
-        rows, places = self._rows, answered.astype(np.intp)
-        return Predictions(
-            classes,
-            probabilities,
-            predicted,
-            positive,
-            answered,
-            *rows.ids(places),
-            rows.batch.id_prefix,
-            rows.label.take(places),
-            self.learner.label_names,
-            explanations,
-        )
-
-    def take_warnings(self) -> list[str]:
-        own, self._warnings = self._warnings, []
-        return [
-            *own,
-            *self.columns.take_warnings(),
-            *self.learner.book.take_warnings(),
-            *self.joiner.take_warnings(),
-            *self.learner.model.take_warnings(),
-            *self._advice.take_warnings(),
-        ]

@@ -1,41 +1,27 @@
-"""Carrying out steps: the model, its classes, and the tally of what it served."""
+"""Having the model carry out steps, and keeping its classes in step with the labels."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from streamnb.core.batch import Batch
 from streamnb.core.hashing import column_key
+from streamnb.core.kernel import kernel
 from streamnb.core.saved import Saved
-from streamnb.core.state import Floats2, Ints, Ints2
 from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
-from streamnb.engine.counters import Ledger
-from streamnb.engine.evidence_text import explain
-from streamnb.engine.results import Explanations
-from streamnb.engine.roles.label_book import NO_LABEL, LabelBook
-from streamnb.engine.scores.running import Tally, tally_steps
-from streamnb.engine.steps import Steps, assign_classes
+from streamnb.engine.counters import Counters
+from streamnb.engine.roles.label_book import NO_LABEL, LabelBook, note_read
+from streamnb.engine.steps import Span, Steps
 from streamnb.models.base import ModelOptions
 from streamnb.models.registry import create_model
 
 _CLUSTER_ROOM = 64
 
 
-class Served(NamedTuple):
-    """The part of `Predictions` that comes from the model."""
-
-    classes: tuple[str, ...]
-    probabilities: Floats2
-    predicted: Ints
-    positive: int
-    rows: Ints
-    explanations: Explanations | None
-
-
 class Learner(Saved):
-    unsaved = ("classes", "label_names")
-
-    def __init__(self, config: EngineConfig) -> None:
+    def __init__(
+        self, config: EngineConfig, book: LabelBook, counters: Counters, on_refresh: Callable[[], None]
+    ) -> None:
         options = ModelOptions(
             window=config.window,
             seed=config.seed or 0,
@@ -46,95 +32,122 @@ class Learner(Saved):
             offline=config.offline,
         )
         self.model = create_model(config.model or DEFAULT_MODEL, options)
-        self.book = LabelBook()
-        self.ledger = Ledger()
-        self.tally = Tally(config.threshold)
-        self._config = config
+        self._book, self._counters, self._on_refresh = book, counters, on_refresh
+        self._explains, self._supervised = config.explain, self.model.supervised
+        # They stay set up for the last batch that they served, which a caller in Python uses for every row.
+        self.questions, self._lesson = Steps(Batch(0, 0), 0, False), Steps(Batch(0, 0), 1, False)
+        self._lesson.work.serve[0] = not self._supervised
+        self._question_room = 0
         self.refresh()
-
-    @property
-    def width(self) -> int:
-        """How many probabilities the model writes for a step."""
-        return len(self.classes) if self.model.supervised else _CLUSTER_ROOM
-
-    @property
-    def positive_slot(self) -> int:
-        return NO_LABEL if self._config.positive is None else self.book.find(self._config.positive)
 
     def refresh(self) -> None:
         """Call when the labels or the classes have changed."""
-        self.classes, self.label_names = tuple(self.book.classes), tuple(self.book.names)
-        slot = self.positive_slot
-        self.tally.positive = -1 if slot == NO_LABEL else self.book.class_of[slot]
-        if slot != NO_LABEL:
-            self.tally.track(slot)
+        self.classes, self.label_names = tuple(self._book.classes), tuple(self._book.names)
+        # How many probabilities the model writes for a step.
+        self._width = len(self.classes) if self._supervised else _CLUSTER_ROOM
+        self._asked: Batch | None = None
+        self._taught: Batch | None = None
+        self._on_refresh()
 
-    def open_class(self, slot: int) -> int:
-        label = self.book.open(slot)
-        self.model.open_class(label)
-        self.refresh()
-        return label
-
-    def name_clusters(self, count: int) -> None:
-        while len(self.book.classes) < count:
-            self.book.open(self.book.slot(f"cluster-{len(self.book.classes)}"))
-        self.refresh()
-
-    def run(self, steps: Steps, notes: Ints2, start: int, stop: int, learn: bool) -> Iterator[Served]:
-        """Carry out some steps. `notes` are the pending store's."""
+    def run(self, span: Span, learn: bool) -> Iterator[Span]:
+        """Carry out the steps. Yields those that are done, each time before the classes change."""
+        steps, start, stop = span
         work = steps.work
         work.frozen = not learn
-        if self._config.explain:
+        if self._explains:
             work.evidence.weight[start:stop] = 0
         while start < stop:
-            steps.make_room(self.width)
-            first_of_class = assign_classes(steps, self.book, self.ledger, start, stop, learn)
+            steps.make_room(self._width)
+            first_of_class = _assign_classes(steps, self._book, self._counters, start, stop, learn)
             # That row is served and scored before its class exists, and only then learned.
             end = min(first_of_class + 1, stop)
             serves = first_of_class < stop and work.serve[first_of_class]
             self.model.process(work, start, end if serves else first_of_class)
-            for part_start, part_end in self._parts(steps, start, end, learn):
-                tally_steps(self.tally, steps, self.book, notes, part_start, part_end, len(self.classes))
-                if served := self._served(steps, part_start, part_end):
-                    yield served
+            if self._supervised:
+                yield Span(steps, start, end)
+            else:
+                yield from self._between_clusters(steps, start, end, learn)
             if first_of_class < stop:
-                work.label[first_of_class] = self.open_class(int(steps.slot[first_of_class]))
+                work.label[first_of_class] = self._open_class(int(steps.slot[first_of_class]))
                 work.serve[first_of_class] = False
-                steps.make_room(self.width)
+                steps.make_room(self._width)
                 self.model.process(work, first_of_class, end)
             start = end
 
-    def _parts(self, steps: Steps, start: int, stop: int, learn: bool) -> Iterator[tuple[int, int]]:
-        """Cut the steps where a cluster first has a probability, naming it in between."""
-        if not self.model.supervised:
-            served = steps.work.serve[start:stop]
-            self.ledger.learned += int(served.sum()) if learn else 0
-            base, probabilities = start, steps.work.probabilities[start:stop]
-            while (known := len(self.classes)) < self.model.classes:
-                shown = (probabilities[:, known : self.model.classes] > 0).any(axis=1) & served
-                if not shown.any():
-                    break
-                first = int(shown.argmax())
-                yield start, base + first
-                self.name_clusters(int(np.flatnonzero(probabilities[first])[-1]) + 1)
-                start = base + first
-        yield start, stop
+    def predict(self, batch: Batch, rows: int) -> None:
+        """Put the probabilities of a batch's first rows in `questions`, and change nothing else."""
+        if batch is not self._asked or rows > self._question_room:
+            if rows > self._question_room:
+                self.questions, self._question_room = Steps(batch, rows, False), rows
+                self.questions.work.frozen = True
+            self._asked = self.questions.work.batch = batch
+            self.questions.make_room(self._width)
+        self.model.process(self.questions.work, 0, rows)
 
-    def _served(self, steps: Steps, start: int, stop: int) -> Served | None:
-        work = steps.work
-        chosen = work.serve[start:stop].nonzero()[0]
-        if not len(chosen):
-            return None
-        if start:
-            chosen += start
-        probabilities = work.probabilities.take(chosen, axis=0)
-        if not self.model.supervised:
-            probabilities = np.ascontiguousarray(probabilities[:, : len(self.classes)])
-        return Served(
-            self.classes,
-            probabilities,
-            steps.predicted.take(chosen),
-            self.tally.positive,
-            steps.row.take(chosen),
-            explain(work, chosen, self.model) if self._config.explain else None,
-        )
+    def learn_row(self, row: Batch, slot: int) -> bool:
+        """`run` for one unserved row, at a fraction of the cost. False if that is needed: for a new class."""
+        lesson = self._lesson
+        if row is not self._taught:
+            self._taught = lesson.work.batch = row
+            lesson.make_room(self._width)
+        if not _take_label(lesson, self._book, self._counters, slot):
+            return False
+        self.model.process(lesson.work, 0, 1)
+        return True
+
+    def name_clusters(self, count: int) -> bool:
+        if count <= len(self.classes):
+            return False
+        for number in range(len(self.classes), count):
+            self._book.open(self._book.slot(f"cluster-{number}"))
+        self.refresh()
+        return True
+
+    def _open_class(self, slot: int) -> int:
+        label = self._book.open(slot)
+        self.model.open_class(label)
+        self.refresh()
+        return label
+
+    def _between_clusters(self, steps: Steps, start: int, stop: int, learn: bool) -> Iterator[Span]:
+        """Cut the steps where a cluster first has a probability, naming it in between."""
+        served = steps.work.serve[start:stop]
+        self._counters.learned += int(served.sum()) if learn else 0
+        base, probabilities = start, steps.work.probabilities[start:stop]
+        while (known := len(self.classes)) < self.model.classes:
+            shown = (probabilities[:, known : self.model.classes] > 0).any(axis=1) & served
+            if not shown.any():
+                break
+            first = int(shown.argmax())
+            yield Span(steps, start, base + first)
+            self.name_clusters(int(np.flatnonzero(probabilities[first])[-1]) + 1)
+            start = base + first
+        yield Span(steps, start, stop)
+
+
+@kernel
+def _assign_classes(
+    steps: Steps, book: LabelBook, counters: Counters, start: int, stop: int, learn: bool
+) -> int:
+    """Turn slots into classes. Returns the first step whose label has no class yet, or else `stop`."""
+    for step in range(start, stop):
+        slot = steps.slot[step] if learn else NO_LABEL
+        steps.work.label[step] = -1
+        if slot != NO_LABEL:
+            counters.learned += 1
+            if book.class_of[slot] < 0:
+                return step
+            steps.work.label[step] = book.class_of[slot]
+    return stop
+
+
+@kernel
+def _take_label(lesson: Steps, book: LabelBook, counters: Counters, slot: int) -> bool:
+    if slot != NO_LABEL:
+        if book.class_of[slot] < 0:
+            return False
+        lesson.work.label[0] = book.class_of[slot]
+    note_read(book, slot)
+    counters.unserved += 1
+    counters.learned += 1
+    return True

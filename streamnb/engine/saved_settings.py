@@ -5,13 +5,35 @@ from typing import Any
 
 from streamnb.core.errors import UsageError
 from streamnb.core.hashing import column_key
+from streamnb.core.sections import Section
 from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
 
 _FIXED = ("label", "model", "window", "seed", "binning", "parameters", "categorical", "text", "offline")
 _CHANGEABLE = ("id", "time", "ignore")
-# Saved only once set. Without them, a model for which silence is a label would learn one class alone.
-_WAITING = ("label_wait", "default_label")
+# Without these, a model for which silence is a label would learn one class alone.
+WAITING = ("label_wait", "default_label")
 _STORE_SIZES = ("pending_rows", "pending_bytes")
+
+SETTINGS = Section(
+    "settings",
+    1,
+    label=str | None,
+    model=str,
+    window=int | None,
+    seed=int,
+    binning=str,
+    parameters=dict,
+    categorical=list,
+    text=list,
+    offline=bool,
+    id=str | None,
+    time=str | None,
+    ignore=list,
+    pending_rows=int,
+    pending_bytes=int,
+    label_wait=str | None,
+    default_label=str | None,
+)
 
 
 def saved_settings(config: EngineConfig, label: str | None, before: dict[str, Any]) -> dict[str, Any]:
@@ -57,8 +79,8 @@ def resume_warnings(config: EngineConfig, saved: dict[str, Any]) -> list[str]:
 
 
 def _waiting(config: EngineConfig, saved: dict[str, Any]) -> dict[str, Any]:
-    given = {name: value for name in _WAITING if (value := getattr(config, name)) is not None}
-    return {name: saved[name] for name in _WAITING if name in saved} | given
+    given = {name: value for name in WAITING if (value := getattr(config, name)) is not None}
+    return {name: saved.get(name) for name in WAITING} | given
 
 
 def _meaning(name: str, value: Any) -> object:

@@ -1,14 +1,14 @@
-"""The steps that a stretch of records turns into."""
+"""What the model is to do: each step predicts a row, learns one, or does both."""
+
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamnb.core.batch import Batch
 from streamnb.core.cells import is_number
-from streamnb.core.kernel import inner, kernel
-from streamnb.core.state import Ints, State
-from streamnb.engine.counters import LABELLED, Ledger, remember
-from streamnb.engine.roles.label_book import NO_LABEL, LabelBook
-from streamnb.engine.roles.row_roles import RowRoles
+from streamnb.core.kernel import inner
+from streamnb.core.state import Floats2, Ints, State
 from streamnb.models.base import Work
 
 
@@ -18,45 +18,37 @@ class Steps(State):
     work: Work
     slot: Ints  # the label to score and learn
     row: Ints  # for a served step, its row in the input's batch
-    entry: Ints  # its place in the pending store, or -1
+    entry: Ints  # its place among the waiting rows, or -1
     predicted: Ints  # out, for a served step
 
     def __init__(self, batch: Batch, steps: int, explain: bool) -> None:
         self.work = Work(batch, steps, 0, explain)
         self.slot, self.row, self.entry, self.predicted = np.full((4, steps), -1, np.int32)
+        # The first step's probabilities, which are quicker to read this way.
+        self.first_answer = np.zeros(0).data
 
     def make_room(self, classes: int) -> None:
         if self.work.probabilities.shape[1] != classes:
             self.work.probabilities = np.empty((len(self.slot), classes))
+            self.first_answer = self.work.probabilities[:1].ravel().data
+
+    def probabilities(self, steps: NDArray[np.intp], classes: int) -> Floats2:
+        """A copy of those of some served steps."""
+        return np.ascontiguousarray(self.work.probabilities.take(steps, axis=0)[:, :classes])
 
 
-@kernel
-def plan_inline(steps: Steps, rows: RowRoles, ledger: Ledger, start: int, stop: int, serve: bool) -> None:
-    """One step per row, on the input's own batch: for rows of which none waits."""
-    for row in range(start, stop):
-        steps.slot[row], steps.row[row] = rows.label[row], row
-        steps.work.serve[row] = serve and not rows.label_only[row]
-        if rows.label_only[row]:
-            ledger.late_labels += 1
-        elif serve:
-            ledger.predictions += 1
-            remember(ledger, rows.id_key[row], LABELLED)
-        else:
-            ledger.unserved += 1
+class Span(NamedTuple):
+    """The steps from `start` up to `stop`."""
 
+    steps: Steps
+    start: int
+    stop: int
 
-@kernel
-def assign_classes(steps: Steps, book: LabelBook, ledger: Ledger, start: int, stop: int, learn: bool) -> int:
-    """Turn slots into classes. Returns the first step whose label has no class yet, or else `stop`."""
-    for step in range(start, stop):
-        slot = steps.slot[step] if learn else NO_LABEL
-        steps.work.label[step] = -1
-        if slot != NO_LABEL:
-            ledger.learned += 1
-            if book.class_of[slot] < 0:
-                return step
-            steps.work.label[step] = book.class_of[slot]
-    return stop
+    def served(self) -> NDArray[np.intp]:
+        served = self.steps.work.serve[self.start : self.stop].nonzero()[0]
+        if self.start:
+            served += self.start
+        return served
 
 
 @inner

@@ -1,12 +1,35 @@
 """A few made-up records that take an engine through all its kernels."""
 
+import dataclasses
+
 import numpy as np
 
 from streamnb.core.batch import Batch
 from streamnb.core.hashing import column_key
+from streamnb.engine.config import EngineConfig
 
 _NAMES = ("label", "id", "time", "number", "words")
 _ROWS = 70
+
+
+def trial_config(config: EngineConfig, joins: bool) -> EngineConfig:
+    """For an engine that needs the kernels of `config` to take `sample_batch`."""
+    late = joins or config.label_source or config.label_wait is not None
+    return dataclasses.replace(
+        config,
+        label="label",
+        id=None,
+        time="time",
+        ignore=(),
+        categorical=(),
+        text=(),
+        learn=True,
+        delay=int(late),
+        default_label=None,
+        label_wait="1s" if config.timed else None,
+        pending_rows=100,
+        pending_bytes=1 << 16,
+    )
 
 
 def sample_batch() -> Batch:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from streamnb.core.state import Ints, Ints2, Longs
+from streamnb.engine.scores.measures import CERTAIN
 
-# Probabilities are published with six decimals, and scored as whole millionths.
-CERTAIN = 1_000_000
+# Probabilities are scored as they are published: as whole parts of `CERTAIN`.
 _LEVEL_BITS = 20
 _LEVELS = (1 << _LEVEL_BITS) - 1
 _MOST_KEYS = 1 << 20

@@ -6,8 +6,7 @@ import numpy as np
 
 from streamnb.core.errors import UsageError
 from streamnb.core.state import Floats, Longs, Longs2
-from streamnb.engine.scores.quality import average_precision_and_auc
-from streamnb.evaluation.ranking import CERTAIN
+from streamnb.engine.scores.measures import CERTAIN, average_precision_and_auc
 from streamnb.evaluation.sheet import NAT, Sheet, Timeline
 
 Curve = tuple[Floats, Floats]
@@ -41,30 +40,27 @@ class Detail(NamedTuple):
 
 def ranked_classes(sheet: Sheet, positive: str | None) -> list[int]:
     """Whose AUC and average precision count: the positive class, the rarer of two, or all."""
-    actual = sheet.confusion.sum(axis=1)
-    present = np.flatnonzero(actual).tolist()
+    counts = sheet.class_counts()
+    present = np.flatnonzero(counts.actual).tolist()
     if positive is not None:
         if (found := sheet.classes.find(positive)) not in present:
             listed = ", ".join(repr(name[:60]) for name in sheet.classes.names[:10])
             raise UsageError(f"--positive {positive!r} is not among the classes: {listed}")
         return [found] if found is not None and len(present) > 1 else []
     if len(present) == 2:
-        return sorted(present, key=lambda label: (-actual[label], sheet.classes.names[label]))[1:]
+        return [counts.rare_class(sorted(present, key=sheet.classes.names.__getitem__))]
     return present if len(present) > 1 else []
 
 
 def scores(sheet: Sheet, ranked: list[int]) -> Scores:
-    actual, claimed = sheet.confusion.sum(axis=1), sheet.confusion[:, 1:].sum(axis=0)
-    hits, rows = sheet.confusion.diagonal(1), int(actual.sum())
-    by_chance = float(actual.astype(float) @ claimed) / rows
-    occurs = actual + claimed > 0
+    counts, rows = sheet.class_counts(), int(sheet.confusion.sum())
     rankings = [average_precision_and_auc(*histogram) for histogram in _histograms(sheet, ranked)]
     average_precision, auc = np.mean(rankings, axis=0).tolist() if rankings else (None, None)
     answered, confidence, right = sheet.calibration
     return Scores(
-        accuracy=float(hits.sum() / rows),
-        kappa=float((hits.sum() - by_chance) / (rows - by_chance)) if rows > by_chance else None,
-        macro_f1=float(np.mean(2 * hits[occurs] / (actual + claimed)[occurs])),
+        accuracy=counts.accuracy(rows) or 0.0,
+        kappa=counts.kappa(rows),
+        macro_f1=counts.macro_f1(),
         auc=auc,
         average_precision=average_precision,
         log_loss=sheet.loss / NAT / rows,
@@ -88,7 +84,7 @@ def detail(sheet: Sheet, ranked: list[int]) -> Detail:
 
 
 def _histograms(sheet: Sheet, ranked: list[int]) -> list[tuple[Longs, Longs]]:
-    actual = sheet.confusion.sum(axis=1)
+    actual = sheet.class_counts().actual
     return [sheet.levels.histogram(label, actual[label], actual.sum() - actual[label]) for label in ranked]
 
 

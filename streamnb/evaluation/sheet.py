@@ -9,7 +9,8 @@ from streamnb.core.errors import StreamnbError
 from streamnb.core.state import Bools, Floats2, Ints
 from streamnb.engine.results import Predictions
 from streamnb.engine.roles.label_book import class_key
-from streamnb.evaluation.ranking import CERTAIN, LevelCounts
+from streamnb.engine.scores.measures import CERTAIN, ClassCounts
+from streamnb.evaluation.ranking import LevelCounts
 
 _CALIBRATION_BINS = 10
 _BLOCKS = 200
@@ -102,6 +103,10 @@ class Sheet:
         bins = np.minimum(confidence * _CALIBRATION_BINS // CERTAIN, _CALIBRATION_BINS - 1)
         for totals, weights in zip(self.calibration, (None, confidence, hits[rows]), strict=True):
             totals += np.bincount(bins, weights, _CALIBRATION_BINS)
+
+    def class_counts(self) -> ClassCounts:
+        guessed = self.confusion[:, 1:]
+        return ClassCounts(self.confusion.sum(axis=1), guessed.sum(axis=0), guessed.diagonal())
 
     def merge(self, other: "Sheet") -> None:
         """Take in another fold of the same data. Folds have no order, so the timeline loses its meaning."""

@@ -116,6 +116,10 @@ class Model(Saved, ABC):
         """Derive the tables from what the model remembers. The registry calls it once on a new model."""
 
     @abstractmethod
+    def restored(self) -> None:
+        """Make the indexes and work arrays that go with the state that was just loaded."""
+
+    @abstractmethod
     def settle(self) -> None:
         """Fit the bins and finish all planning now, on the rows in the window."""
 

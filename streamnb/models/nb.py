@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Section
 from streamnb.core.simd import LANES, load, store
 from streamnb.core.state import Bytes, Floats, State
 from streamnb.models.base import ModelOptions, Work
@@ -39,6 +40,7 @@ class NaiveBayes(WindowModel):
     period = 5000
     uses_keys = True
     explains_as_it_scores = True
+    section = Section("nb", 1, counts=Counts.fields(), halved_at=int)
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
@@ -58,6 +60,14 @@ class NaiveBayes(WindowModel):
     def rebuild(self) -> None:
         self.counts.recount(self.window, self.class_room)
         self.key_counts.fit(self.encoder.columns.key, self.class_room)
+        self._make_work_arrays()
+
+    def restored(self) -> None:
+        super().restored()
+        self.key_counts.restored()
+        self._make_work_arrays()
+
+    def _make_work_arrays(self) -> None:
         self.parts.weights, self.parts.logs = np.ones(self.book.width), np.zeros(self.class_room)
 
     def score_and_learn(self, work: Work) -> None:

@@ -9,7 +9,9 @@ import numpy as np
 
 from streamnb.core.cells import MISSING_BITS
 from streamnb.core.kernel import kernel
+from streamnb.core.sections import At, Length, Section
 from streamnb.core.state import Longs
+from streamnb.models.axes import CLASS_ROOM, CLASSES
 from streamnb.models.base import Model, ModelOptions, ModelReport, ModelStats, PatternReport, Work
 from streamnb.models.encoding.binning import Binning
 from streamnb.models.encoding.column_slots import SEEN_AGAIN
@@ -41,7 +43,16 @@ class WindowModel(Model):
     # `score_and_learn` enters the evidence itself. That is far faster than a call to `explain` per row.
     explains_as_it_scores: ClassVar[bool] = False
 
-    unsaved: ClassVar[tuple[str, ...]] = ("options", "parameters")
+    section = Section(
+        "model",
+        1,
+        classes=At("rows.classes", Length(CLASSES)),
+        class_room=Length(CLASS_ROOM),
+        drift_events=int,
+        drift_rows=list,
+        last_refit=int,
+        next_refit=int,
+    )
 
     def __init__(self, options: ModelOptions) -> None:
         self.options = options
@@ -144,6 +155,10 @@ class WindowModel(Model):
             attention = _publish(rows, work, self.drift, encoder)
             if attention:
                 self._attend(work, start, attention)
+
+    def restored(self) -> None:
+        self.encoder.restored()
+        self.rows.resize(self.book.width, self.class_room)
 
     def settle(self) -> None:
         self._refit(everything=True)

@@ -1,13 +1,14 @@
 """Snapshots as bytes: versioned, checksummed, compressed, and free of anything that runs when loaded.
 
 After the magic word, the format number and the checksum comes one zstd frame. It holds the length of a JSON
-index, the index, and then the arrays.
+index, the index, and then the arrays. An entry of the index is named `SECTION/FIELD`.
 """
 
 import json
 import math
 import struct
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -15,9 +16,11 @@ import zstandard
 from numpy.typing import NDArray
 
 from streamnb.core.errors import StreamnbError
-from streamnb.core.saved import Snapshot
+from streamnb.core.saved import SavedSection, Snapshot
+from streamnb.storage.migrations.upgrades import EARLIER_FORMATS, upgrade
+from streamnb.telemetry.version import VERSION
 
-FORMAT = 1
+FORMAT = 2
 
 _MAGIC = b"streamnb"
 _HEAD = struct.Struct("<8sIQ")
@@ -42,10 +45,14 @@ def freeze(snapshot: Snapshot) -> Frozen:
 
 
 def _parts(snapshot: Snapshot) -> list[NDArray[np.uint8]]:
-    arrays = {name: value for name, value in snapshot.items() if isinstance(value, np.ndarray)}
+    sections = snapshot.sections.items()
+    entries = {f"{name}/{field}": value for name, saved in sections for field, value in saved.fields.items()}
+    arrays = {name: value for name, value in entries.items() if isinstance(value, np.ndarray)}
     index = json.dumps(
         {
-            "values": {name: value for name, value in snapshot.items() if name not in arrays},
+            "release": VERSION,
+            "versions": {name: saved.version for name, saved in sections},
+            "values": {name: value for name, value in entries.items() if name not in arrays},
             "arrays": {name: (array.dtype.str, array.shape) for name, array in arrays.items()},
         }
     ).encode()
@@ -68,23 +75,42 @@ def _checksum(version: int, body: Iterable[bytes | memoryview]) -> int:
 
 
 def decode_snapshot(data: bytes) -> Snapshot:
-    """Raises DamagedStateError, or StreamnbError for a format that this version does not know."""
+    """An earlier release's is migrated. Raises DamagedStateError, or StreamnbError for a newer format."""
     if len(data) < _HEAD.size or not data.startswith(_MAGIC):
         raise DamagedStateError("it does not begin as a streamnb state does")
     _, version, checksum = _HEAD.unpack_from(data)
     body = memoryview(data)[_HEAD.size :]
     if _checksum(version, [body]) != checksum:
         raise DamagedStateError("its checksum is wrong")
-    if version != FORMAT:
-        raise StreamnbError(f"the state has format {version}, and this streamnb reads format {FORMAT}")
+    if version != FORMAT and version not in EARLIER_FORMATS:
+        raise StreamnbError(
+            f"the state was saved by a newer streamnb: it has format {version}, and this streamnb"
+            f" reads up to format {FORMAT}. Upgrade to open it"
+        )
+    index, entries = _unpack(body)
+    snapshot = _sections(index, entries) if version == FORMAT else EARLIER_FORMATS[version](entries)
+    upgrade(snapshot)
+    return snapshot
+
+
+def _sections(index: dict[str, Any], entries: dict[str, Any]) -> Snapshot:
+    sections = {name: SavedSection(version, {}) for name, version in index["versions"].items()}
+    for entry, value in entries.items():
+        name, field = entry.split("/")
+        sections[name].fields[field] = value
+    return Snapshot(sections, index["release"])
+
+
+def _unpack(body: memoryview) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The index, and every entry that it names."""
     with zstandard.ZstdDecompressor().stream_reader(body) as stream:
         (length,) = _LENGTH.unpack(stream.read(_LENGTH.size))
         index = json.loads(stream.read(length))
-        snapshot: Snapshot = index["values"]
+        entries = dict(index["values"])
         for name, (dtype, shape) in index["arrays"].items():
             # Viewing bytes, rather than filling a typed array, rules out arrays of Python objects.
             raw = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize, np.uint8)
             if len(raw):
                 stream.readinto(raw.data)
-            snapshot[name] = raw.view(dtype).reshape(shape)
-    return snapshot
+            entries[name] = raw.view(dtype).reshape(shape)
+    return index, entries

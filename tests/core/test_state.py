@@ -7,9 +7,7 @@ import pytest
 
 from streamnb.core.compiler import KernelDispatcher
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.saved import Saved, load, save
 from streamnb.core.state import Floats2, Ints, State
-from streamnb.storage.codec import decode_snapshot, encode_snapshot
 
 
 class Part(State):
@@ -21,13 +19,9 @@ class Whole(State):
     total: float
     done: bool
     table: Floats2
-    work: Ints
-
-    scratch = ("work",)
-    unsaved = ("cache",)
 
     def __init__(self):
-        self.part, self.names, self.cache = Part(), [], None
+        self.part = Part()
 
 
 class Larger(Whole):
@@ -108,30 +102,3 @@ def test_a_copy_has_memory_of_its_own(duplicate):
     drain(twin, 3)
     assert (twin.total, twin.part.calls) == (15.5, 1)
     assert (whole.total, whole.part.calls, whole.table.sum()) == (0.5, 0, 15)
-
-
-class Root(Saved):
-    def __init__(self):
-        self.wholes, self.random = [Whole(), Whole()], np.random.default_rng(0)
-        self.shared = self.wholes[1].part
-
-
-def test_a_snapshot_restores_all_but_scratch_and_the_unsaved():
-    root, twin = Root(), Root()
-    whole = root.wholes[1]
-    whole.table, whole.work, whole.names, whole.cache = np.ones((2, 2)), np.ones(5, np.int32), ["é"], 7
-    drain(whole, 1)
-    root.random.random()
-    snapshot = save(root)
-    assert sum(path.endswith("calls") for path in snapshot) == 2
-
-    load(twin, decode_snapshot(encode_snapshot(snapshot)))
-    restored = twin.wholes[1]
-    assert (restored.names, restored.cache, restored.work.tolist()) == (["é"], None, [0] * 5)
-    assert twin.random.random() == root.random.random()
-    assert (drain(restored, 2), restored.total, twin.shared.calls) == (2, 4, 2)
-
-
-def test_a_snapshot_of_something_else_is_refused():
-    with pytest.raises(KeyError):
-        load(Root(), save(Whole()))

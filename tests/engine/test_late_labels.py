@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from streamnb.core import limits
 from streamnb.core.errors import UsageError
-from streamnb.engine import counters as ledger
 from streamnb.engine.config import EngineConfig
+from streamnb.engine.late_labels import known_ids
 from streamnb.features.timestamps import parse_time
 from streamnb.storage.codec import encode_snapshot
 from tests.engine.streams import (
@@ -294,7 +294,7 @@ def test_the_state_levels_off_when_labels_never_come(monkeypatch):
 
 def test_labels_whose_rows_never_come_make_room_in_time(monkeypatch):
     monkeypatch.setattr(limits, "EARLY_LABELS", 800)
-    monkeypatch.setattr(ledger, "SWEEP_ROWS", 1000)
+    monkeypatch.setattr(known_ids, "SWEEP_ROWS", 1000)
     engine = new_engine(label="y", label_source=True)
     engine.step_labels(make_batch([{"id": f"lost{row}", "y": "a"} for row in range(limits.EARLY_LABELS)]))
     assert (engine.label_room, *counts(engine, "unmatched_labels")) == (0, 0)

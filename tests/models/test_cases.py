@@ -44,7 +44,8 @@ def accuracy(engine, batch, last):
 
 
 def state_bytes(engine):
-    return sum(value.nbytes for value in engine.snapshot().values() if isinstance(value, np.ndarray))
+    fields = [value for saved in engine.snapshot().sections.values() for value in saved.fields.values()]
+    return sum(value.nbytes for value in fields if isinstance(value, np.ndarray))
 
 
 @every_model

@@ -4,13 +4,14 @@ import threading
 import pytest
 
 from streamnb.core.errors import StreamnbError, UsageError
+from streamnb.core.saved import SavedSection, Snapshot
 from streamnb.storage.codec import encode_snapshot
 from streamnb.storage.folder import StateFolder, last_save
 from streamnb.storage.journal import Entry
 
 
 def save(folder, rows):
-    folder.write(folder.next_number(), encode_snapshot({"rows": rows}))
+    folder.write(folder.next_number(), encode_snapshot(Snapshot({"job": SavedSection(1, {"rows": rows})})))
 
 
 def note(folder, row):
@@ -19,7 +20,9 @@ def note(folder, row):
 
 def recovered(path):
     with last_save(path) as found:
-        return found.snapshot["rows"], [entry.notes["row"] for entry in found.entries()]
+        return found.snapshot.sections["job"].fields["rows"], [
+            entry.notes["row"] for entry in found.entries()
+        ]
 
 
 @pytest.fixture

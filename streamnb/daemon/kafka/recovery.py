@@ -16,17 +16,16 @@ from streamnb.daemon.job import Job
 from streamnb.daemon.kafka.job_topics import JobTopics
 from streamnb.daemon.kafka.range_journal import positions_after, reread
 from streamnb.daemon.processor import Processor
-from streamnb.daemon.progress import INPUT, LABELS, Progress
+from streamnb.daemon.progress import INPUT, LABELS, SHARD_TOPICS, Progress
 from streamnb.daemon.saved_engine import read_state
 from streamnb.daemon.wiring import hints_for
 from streamnb.engine.engine import Engine
 from streamnb.formats.framing.messages import MessageReader
 from streamnb.formats.parsed import Hints
 from streamnb.storage.codec import decode_snapshot
+from streamnb.telemetry.version import VERSION
 
 log = logging.getLogger("streamnb")
-
-_IDENTITY = "daemon.kafka"
 
 
 @dataclass
@@ -39,7 +38,7 @@ class Recovered:
 
 
 def shard_snapshot(engine: Engine, progress: Progress, topics: JobTopics) -> Snapshot:
-    return {**progress.added_to(engine.snapshot()), _IDENTITY: topics.identity}
+    return progress.added_to(engine.snapshot()).adding(SHARD_TOPICS, {"topics": topics.identity})
 
 
 async def preview(job: Job, topics: JobTopics, worker: Worker) -> Engine:
@@ -60,7 +59,9 @@ async def recover(job: Job, topics: JobTopics, shard: int, worker: Worker) -> Re
     snapshot = await worker.run(_last_snapshot, state, topics)
     if snapshot is None:
         return await worker.run(_begin, job, topics, shard)
-    progress, same_topics = Progress.of(snapshot), snapshot[_IDENTITY] == topics.identity
+    progress = Progress.of(snapshot)
+    # Our entries must not follow another release's snapshot, which that release would take for its own.
+    current = snapshot.release == VERSION and snapshot.read(SHARD_TOPICS)["topics"] == topics.identity
     settings = progress.engine_config
     engine = await worker.run(Engine.restore, settings, snapshot)
     started = time.monotonic()
@@ -71,7 +72,7 @@ async def recover(job: Job, topics: JobTopics, shard: int, worker: Worker) -> Re
     if settings != job.engine:
         engine = await worker.run(lambda: _restore(job, engine.snapshot()))
         progress.config, progress.hints = asdict(job.engine), asdict(hints_for(engine.config))
-    return Recovered(engine, progress, whole and same_topics and settings == job.engine, redo_seconds)
+    return Recovered(engine, progress, whole and current and settings == job.engine, redo_seconds)
 
 
 def _last_snapshot(state: StateLog, topics: JobTopics) -> Snapshot | None:
@@ -81,7 +82,7 @@ def _last_snapshot(state: StateLog, topics: JobTopics) -> Snapshot | None:
     snapshot = decode_snapshot(bytes(state.snapshot))
     if Progress.of(snapshot).blank and not state.entries:
         return None
-    for role, saved in snapshot[_IDENTITY].items():
+    for role, saved in snapshot.read(SHARD_TOPICS)["topics"].items():
         if (given := topics.identity.get(role)) != saved:
             raise UsageError(
                 f"the state of group {topics.group} has {saved} as its {role}, not {given or 'none'}: "

@@ -1,152 +1,166 @@
-"""The kernel that turns records into steps when rows wait for their labels."""
+"""The kernels that turn records into steps."""
 
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.key_index import NO_KEY, find, unlink
-from streamnb.engine.counters import (
-    EXPIRED,
-    LABELLED,
-    SAMPLED_OUT,
-    remember,
-    rows_since,
-)
-from streamnb.engine.late_labels.deadlines import NEVER, Join, overdue, sample_rank, take_time, widen_sample
+from streamnb.core.key_index import NO_KEY, find
+from streamnb.engine.late_labels.deadlines import overdue, take_time
+from streamnb.engine.late_labels.join_state import NEVER, Join
+from streamnb.engine.late_labels.known_ids import EXPIRED, LABELLED, SAMPLED_OUT, remember
 from streamnb.engine.late_labels.odd_labels import claim_early_label, second_label, stray_label
+from streamnb.engine.late_labels.packing import CELL_BYTES
+from streamnb.engine.late_labels.sampling import sample_rank, widen_sample
 from streamnb.engine.late_labels.waiting_rows import (
-    CELL_BYTES,
-    FEATURES,
     GONE,
-    LABEL,
-    ROW,
-    SIZE,
-    TICKET,
+    age_of,
     discard,
-    fingerprint,
+    entries,
+    find_row,
+    fingerprint_of,
+    give_up_id,
+    has_room,
     hold,
+    key_of,
+    label_of,
+    set_label,
+    set_time,
+    ticket_of,
     unpack,
 )
 from streamnb.engine.roles.label_book import NO_LABEL
-from streamnb.engine.steps import add_step, copy_row
+from streamnb.engine.roles.row_roles import fingerprint
+from streamnb.engine.steps import Steps, add_step, copy_row
 
 # Why `join_rows` stopped.
 DONE, STEPS_FULL, NO_ROOM, CROWDED, EARLY_FULL, SWEEP = range(6)
 
 
+@kernel
+def pass_through(join: Join, steps: Steps, start: int, stop: int, serve: bool) -> None:
+    """One step per row, on the input's own batch: for rows of which none waits."""
+    roles, counters = join.roles, join.counters
+    for row in range(start, stop):
+        steps.slot[row], steps.row[row] = roles.label[row], row
+        # A model that takes no labels learns a row only by serving it.
+        steps.work.serve[row] = (serve or not roles.supervised) and not roles.label_only[row]
+        if roles.label_only[row]:
+            counters.late_labels += 1
+        elif serve:
+            counters.predictions += 1
+            remember(join.ids, roles.id_key[row], LABELLED)
+        else:
+            counters.unserved += 1
+
+
 @inner
 def _release(join: Join, entry: int) -> bool:
     """End a wait: learn the row if it has a label or there is a default. False if there is no room."""
-    pending, ledger, batch = join.pending, join.ledger, join.steps.work.batch
-    notes = pending.index.notes
-    slot = notes[entry, LABEL] if notes[entry, LABEL] != NO_LABEL else join.default
+    waiting, counters = join.waiting, join.counters
+    label = label_of(waiting, entry)
+    slot = label if label != NO_LABEL else join.default
     if slot == NO_LABEL:
-        ledger.expired_rows += 1
+        counters.expired_rows += 1
     else:
-        size = notes[entry, SIZE]
-        if batch.offsets[batch.rows] + size // 2 > len(batch.column) or join.text_end + size > len(
-            batch.text
-        ):
+        text_end = unpack(waiting, entry, join.steps.work.batch, join.text_end)
+        if text_end < 0:
             return False
-        ledger.default_labels += notes[entry, LABEL] == NO_LABEL
-        join.text_end = unpack(pending, entry, batch, join.text_end)
-        ticket = pending.tickets - rows_since(pending.tickets, notes[entry, TICKET])
-        add_step(join.steps, -1, slot, entry, ticket)
-    remember(ledger, pending.index.keys[entry], EXPIRED if notes[entry, LABEL] == NO_LABEL else LABELLED)
-    discard(pending, entry)
+        join.text_end = text_end
+        counters.default_labels += label == NO_LABEL
+        add_step(join.steps, -1, slot, entry, ticket_of(waiting, entry))
+    remember(join.ids, key_of(waiting, entry), EXPIRED if label == NO_LABEL else LABELLED)
+    discard(waiting, entry)
     return True
 
 
 @inner
 def _predict(join: Join, row: int, earlier: int, features: int) -> int:
     """Serve a row, and keep it if it must wait. `earlier` waits under its id. `DONE` if it fits."""
-    rows, pending, ledger = join.rows, join.pending, join.ledger
-    notes, cells = pending.index.notes, rows.batch.offsets[row + 1] - rows.batch.offsets[row]
-    text_end = copy_row(rows.batch, row, join.steps.work, join.text_end)
+    batch, roles, waiting, counters = join.batch, join.roles, join.waiting, join.counters
+    text_end = copy_row(batch, row, join.steps.work, join.text_end)
     if text_end < 0:
         return STEPS_FULL
-    join.room_needed = text_end - join.text_end + cells * CELL_BYTES
-    if pending.index.used >= pending.compact_at or pending.data_used + join.room_needed > len(pending.data):
+    join.room_needed = text_end - join.text_end + (batch.offsets[row + 1] - batch.offsets[row]) * CELL_BYTES
+    if not has_room(waiting, join.room_needed):
         return NO_ROOM
     join.text_end = text_end
 
-    key, defaults = rows.id_key[row], join.default != NO_LABEL
-    slot = claim_early_label(ledger, key, rows.label[row])
+    key, defaults = roles.id_key[row], join.default != NO_LABEL
+    slot = claim_early_label(join.ids, key, roles.label[row])
     waits = defaults or (join.delay > 0 if slot != NO_LABEL else key != NO_KEY)
     if earlier >= 0 and features == 0:
         # A bare id, as in a blank line of a table of labels, must not cost the row that waits under it.
         waits, key = False, NO_KEY
     elif earlier >= 0:
-        ledger.reused_ids += 1
-        unlink(pending.index, earlier)
-        if notes[earlier, LABEL] == NO_LABEL:
-            ledger.replaced_rows += 1
-            discard(pending, earlier)
+        counters.reused_ids += 1
+        give_up_id(waiting, earlier)
+        if label_of(waiting, earlier) == NO_LABEL:
+            counters.replaced_rows += 1
+            discard(waiting, earlier)
 
     entry = ticket = -1
     only_delayed = slot != NO_LABEL and not defaults
-    outcome, rank = LABELLED, sample_rank(key, ledger.predictions)
+    outcome, rank = LABELLED, sample_rank(key, counters.predictions)
     if waits and not only_delayed and rank >= join.share:
-        ledger.sampled_out += 1
+        counters.sampled_out += 1
         waits, slot, outcome, key = False, NO_LABEL, SAMPLED_OUT, key if rank < 2 * join.share else NO_KEY
     if only_delayed or not waits:
-        remember(ledger, key, outcome)
+        remember(join.ids, key, outcome)
         key = NO_KEY
     if waits:
-        entry, ticket = hold(pending, rows, row, key), pending.tickets
-        notes[entry, LABEL], notes[entry, FEATURES] = slot, features
-        notes[entry, ROW], notes[entry, TICKET] = ledger.predictions, ticket
+        entry = hold(waiting, batch, row, roles.columns, key, features, counters.predictions)
+        ticket = ticket_of(waiting, entry)
+        set_label(waiting, entry, slot)
         if len(join.times):
-            pending.times[entry], pending.timed_entries = join.clock, entry + 1
-        pending.tickets += 1
+            set_time(waiting, entry, join.clock)
     add_step(join.steps, row, NO_LABEL if waits else slot, entry, ticket)
-    ledger.predictions += 1
+    counters.predictions += 1
     return DONE
 
 
 @kernel
 def join_rows(join: Join) -> int:
     """Add steps for the records in hand. After any stop but `DONE`, see to the cause and call again."""
-    rows, pending, ledger = join.rows, join.pending, join.ledger
-    notes, defaults = pending.index.notes, join.default != NO_LABEL
+    roles, waiting, ids, counters = join.roles, join.waiting, join.ids, join.counters
+    defaults = join.default != NO_LABEL
     # Each turn releases one row that is due, or else takes one record.
     while join.steps.work.batch.rows < len(join.steps.slot):
         due = join.ready
-        while due < 0 and pending.matured < pending.index.used:
-            age = rows_since(ledger.predictions, notes[pending.matured, ROW])
+        while due < 0 and waiting.matured < entries(waiting):
+            age = age_of(waiting, waiting.matured, counters.predictions)
             if age <= join.delay:
                 break
-            held = defaults or ledger.predictions - age < join.held_before
-            if notes[pending.matured, LABEL] >= 0 and not held:
-                due = pending.matured
+            held = defaults or counters.predictions - age < join.held_before
+            if label_of(waiting, waiting.matured) >= 0 and not held:
+                due = waiting.matured
             else:
-                pending.matured += 1
-        while pending.oldest < pending.matured and notes[pending.oldest, LABEL] == GONE:
-            pending.oldest += 1
+                waiting.matured += 1
+        while waiting.oldest < waiting.matured and label_of(waiting, waiting.oldest) == GONE:
+            waiting.oldest += 1
 
         row, entry, features, key, slot = join.row, -1, 0, NO_KEY, NO_LABEL
         late = again = False
         if due < 0 and row < join.stop:
-            if len(join.times) and not rows.labels_only and join.timed_row < row:
+            if len(join.times) and not roles.labels_only and join.timed_row < row:
                 join.timed_row = row
                 take_time(join, join.times[row])
-            key, slot = rows.id_key[row], rows.label[row]
-            late = rows.label_only[row]
+            key, slot = roles.id_key[row], roles.label[row]
+            late = roles.label_only[row]
             if key != NO_KEY:
-                entry = find(pending.index, key)
-                features = 0 if late else fingerprint(rows, row)
+                entry = find_row(waiting, key)
+                features = 0 if late else fingerprint(roles, row)
                 if slot != NO_LABEL and not late:
-                    again = entry >= 0 and notes[entry, FEATURES] == features
+                    again = entry >= 0 and fingerprint_of(waiting, entry) == features
                     late = again or (
-                        entry < 0 and ledger.resent > 0 and find(ledger.finished, key ^ features) >= 0
+                        entry < 0 and counters.resent > 0 and find(ids.finished, key ^ features) >= 0
                     )
 
         if due < 0:
-            crowded = pending.rows > join.most_rows or pending.bytes > join.most_bytes
-            can_leave = pending.oldest < pending.matured
+            crowded = waiting.rows > join.most_rows or waiting.bytes > join.most_bytes
+            can_leave = waiting.oldest < waiting.matured
             if crowded and (not can_leave or join.wait_rows < NEVER or len(join.times)):
                 return CROWDED
             if can_leave:
-                age = rows_since(ledger.predictions, notes[pending.oldest, ROW])
-                if crowded or overdue(join, pending.oldest, age, row < join.stop and not late):
-                    due = pending.oldest
+                age = age_of(waiting, waiting.oldest, counters.predictions)
+                if crowded or overdue(join, waiting.oldest, age, row < join.stop and not late):
+                    due = waiting.oldest
                     widen_sample(join, age)
 
         if due >= 0:
@@ -156,27 +170,27 @@ def join_rows(join: Join) -> int:
             continue
         if row == join.stop:
             return DONE
-        if ledger.early.used == len(ledger.early.keys) or ledger.early_waiting > ledger.most_early:
+        if ids.early.used == len(ids.early.keys) or counters.early_waiting > ids.most_early:
             return EARLY_FULL
-        if ledger.early_waiting and ledger.predictions >= ledger.next_sweep:
+        if counters.early_waiting and counters.predictions >= ids.next_sweep:
             return SWEEP
         if not late:
             status = _predict(join, row, entry, features)
             if status != DONE:
                 return status
         elif slot == NO_LABEL:
-            ledger.unmatched_labels += 1
+            counters.unmatched_labels += 1
         elif entry < 0:
             stray_label(join, key, slot)
-        elif notes[entry, LABEL] != NO_LABEL:
-            notes[entry, LABEL] = second_label(join, notes[entry, LABEL], slot)
+        elif label_of(waiting, entry) != NO_LABEL:
+            set_label(waiting, entry, second_label(join, label_of(waiting, entry), slot))
         else:
-            notes[entry, LABEL] = slot
-            join.ready = entry if entry < pending.matured and not defaults else -1
+            set_label(waiting, entry, slot)
+            join.ready = entry if entry < waiting.matured and not defaults else -1
         if again:
             # Should the row come a third time, it is a repeated label and no new row.
-            ledger.resent += 1
-            remember(ledger, key ^ features, LABELLED)
-        ledger.late_labels += late
+            counters.resent += 1
+            remember(ids, key ^ features, LABELLED)
+        counters.late_labels += late
         join.row += 1
     return STEPS_FULL

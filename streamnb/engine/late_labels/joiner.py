@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -11,14 +11,17 @@ from streamnb.core.batch import Batch
 from streamnb.core.errors import UsageError
 from streamnb.core.hashing import column_key
 from streamnb.core.saved import Saved
+from streamnb.core.sections import At, Section
 from streamnb.engine.config import EngineConfig
-from streamnb.engine.counters import EARLY_SLOT, Ledger
+from streamnb.engine.counters import Counters
 from streamnb.engine.late_labels import join_kernel
-from streamnb.engine.late_labels.deadlines import NEVER, Join, thin_sample
-from streamnb.engine.late_labels.waiting_rows import LABEL, Pending
+from streamnb.engine.late_labels.join_state import NEVER, Join
+from streamnb.engine.late_labels.known_ids import KnownIds
+from streamnb.engine.late_labels.sampling import thin_sample
+from streamnb.engine.late_labels.store import WaitingStore
 from streamnb.engine.roles.label_book import NO_LABEL
 from streamnb.engine.roles.row_roles import RowRoles
-from streamnb.engine.steps import Steps
+from streamnb.engine.steps import Span, Steps
 from streamnb.features.timestamps import read_times
 
 _STEPS = 2_048
@@ -27,88 +30,107 @@ _TEXT_PER_CELL = 32
 
 
 class Joiner(Saved):
-    unsaved = ("timed",)
+    # A released row was read from an earlier batch, whose names are gone.
+    section = Section("waiting_columns", 1, names=At("_saved_names", list))
 
-    def __init__(self, config: EngineConfig, rows: RowRoles, ledger: Ledger) -> None:
-        self._config, wait = config, config.wait
-        self.timed = wait is not None and wait.unit == "seconds"
+    def __init__(
+        self, config: EngineConfig, roles: RowRoles, store: WaitingStore, counters: Counters
+    ) -> None:
+        self._config, self._timed, wait = config, config.timed, config.wait
         self._names: dict[int, str] = {}
+        self._saved_names: list[str] = []
         self._warnings: dict[str, str] = {}
         self._cells = _CELLS
-        # A released row was read from an earlier batch, whose names are gone.
-        self.column_names: list[str] = []
-        self.join = state = Join()
-        state.rows, state.ledger, state.default, state.delay = rows, ledger, NO_LABEL, config.delay
-        state.wait_rows = int(min(wait.amount, NEVER)) if wait and not self.timed else NEVER
-        state.wait_seconds = wait.amount if wait and self.timed else math.inf
-        state.most_rows, state.most_bytes = config.pending_rows, config.pending_bytes
-        state.ready, state.share, state.clock, state.doubted_time = -1, 1.0, math.nan, math.nan
-        state.pending = Pending(config.pending_rows, config.pending_bytes)
-        state.steps = Steps(Batch(0, 0), 0, config.explain)
+        self._in_place = Steps(Batch(0, 0), 0, config.explain)
+        self.store = store
+        self.join = join = Join()
+        join.roles, join.waiting, join.counters, join.ids = roles, store.table, counters, KnownIds(counters)
+        join.default, join.delay = NO_LABEL, config.delay
+        join.wait_rows = int(min(wait.amount, NEVER)) if wait and not self._timed else NEVER
+        join.wait_seconds = wait.amount if wait and self._timed else math.inf
+        join.most_rows, join.most_bytes = config.pending_rows, config.pending_bytes
+        join.ready, join.share, join.clock, join.doubted_time = -1, 1.0, math.nan, math.nan
+        join.steps = Steps(Batch(0, 0), 0, config.explain)
 
     @property
     def active(self) -> bool:
         """Whether even rows that bring their own labels must go through the join."""
-        state = self.join
+        join, counters = self.join, self.join.counters
         return (
-            self.timed
-            or state.default != NO_LABEL
-            or bool(state.pending.rows or state.delay or state.ledger.early_waiting or state.ledger.resent)
+            self._timed
+            or join.default != NO_LABEL
+            or bool(join.waiting.rows or join.delay or counters.early_waiting or counters.resent)
         )
 
-    def resume(self) -> None:
-        """Call after loading."""
-        state, pending = self.join, self.join.pending
-        for index in (pending.index, pending.columns, state.ledger.early, state.ledger.finished):
-            index.relink()
-        pending.compact()
-        self._names = {column_key(name): name for name in self.column_names}
-        if not self._config.learn and not self._config.delay:
-            # Labels that earlier runs hold back for a deadline are left for a run that can learn them.
-            state.held_before = state.ledger.predictions
-        if self._config.wait is None:
-            state.share = 1.0
-        if not self.timed or pending.timed_entries < pending.index.used:
-            # Rows that have no time begin their wait with the next record that has one.
-            state.clock, pending.timed_entries = math.nan, pending.index.used if self.timed else 0
+    @property
+    def label_room(self) -> int:
+        return max(self.join.ids.most_early - self.join.counters.early_waiting, 0)
+
+    def warm_up(self, samples: bool) -> None:
+        """Run the kernels that a short stream does not reach. It spoils the state."""
+        if samples:
+            thin_sample(self.join)
+        self.prepare_to_save()
 
     def prepare_to_save(self) -> None:
-        self.join.pending.compact()
-        self.column_names = list(self._names.values())
+        self.store.prepare_to_save()
+        self._saved_names = list(self._names.values())
+
+    def restored(self) -> None:
+        join = self.join
+        join.ids.restored()
+        self._names = {column_key(name): name for name in self._saved_names}
+        if not self._config.learn and not self._config.delay:
+            # Labels that earlier runs hold back for a deadline are left for a run that can learn them.
+            join.held_before = join.counters.predictions
+        if self._config.wait is None:
+            join.share = 1.0
+        if not self.store.restored(self._timed):
+            # Rows that have no time begin their wait with the next record that has one.
+            join.clock = math.nan
 
     def void(self, slot: int) -> None:
         """The slot has passed to another label, so what is held under it has lost its meaning."""
-        state = self.join
-        held = state.pending.index.used_notes[:, LABEL], state.ledger.early.used_notes[:, EARLY_SLOT]
-        for labels in held:
-            labels[labels == slot] = NO_LABEL
+        self.store.void(slot)
+        self.join.ids.void(slot)
 
-    def begin(self, batch: Batch) -> None:
-        if self.timed:
+    def begin(self, batch: Batch, labels_only: bool) -> None:
+        if self._timed:
             self.join.timed_row = -1
-            self.join.times = np.zeros(1) if self.join.rows.labels_only else self._event_times(batch)
+            self.join.times = np.zeros(1) if labels_only else self._event_times(batch)
 
-    def steps(self, start: int, stop: int) -> Iterator[Steps]:
-        """The steps for a stretch of the batch in hand, in portions. Carry out each before the next."""
-        state = self.join
-        state.row, state.stop = start, stop
-        self._learn_names(state.rows.batch.names)
+    def steps(self, batch: Batch, start: int, stop: int, serve: bool) -> Iterable[Span]:
+        """The steps for some rows whose roles are read, in portions. Carry out each before the next."""
+        roles = self.join.roles
+        may_wait = serve and not roles.labels_given and (roles.needs_join or self.active)
+        if roles.supervised and (may_wait or roles.labels_only):
+            return self._joined(batch, start, stop)
+        if len(self._in_place.slot) < batch.rows:
+            self._in_place = Steps(batch, batch.rows, self._config.explain)
+        self._in_place.work.batch = batch
+        join_kernel.pass_through(self.join, self._in_place, start, stop, serve)
+        return (Span(self._in_place, start, stop),)
+
+    def _joined(self, batch: Batch, start: int, stop: int) -> Iterator[Span]:
+        join = self.join
+        join.batch, join.row, join.stop = batch, start, stop
+        self._learn_names(batch.names)
         status = -1
         while status != join_kernel.DONE:
-            batch = self._empty_batch()
-            status = join_kernel.join_rows(state)
-            if batch.rows:
-                yield state.steps
-            if status == join_kernel.STEPS_FULL and not batch.rows:
+            planned = self._empty_batch()
+            status = join_kernel.join_rows(join)
+            if planned.rows:
+                yield Span(join.steps, 0, planned.rows)
+            if status == join_kernel.STEPS_FULL and not planned.rows:
                 self._cells *= 2
             elif status == join_kernel.NO_ROOM:
-                state.pending.compact(state.room_needed)
+                self.store.make_room(join.room_needed)
             elif status == join_kernel.CROWDED:
                 self._thin()
             elif status == join_kernel.EARLY_FULL:
-                state.ledger.tidy_early()
+                join.ids.tidy_early()
             elif status == join_kernel.SWEEP:
-                state.ledger.sweep_early()
+                join.ids.sweep_early()
 
     def take_warnings(self) -> list[str]:
         """Each kind is given once."""
@@ -118,18 +140,18 @@ class Joiner(Saved):
         return warnings
 
     def _empty_batch(self) -> Batch:
-        state = self.join
-        if len(state.steps.work.batch.column) < self._cells:
-            state.steps = Steps(Batch(_STEPS, self._cells), _STEPS, self._config.explain)
-            state.steps.work.batch.text = np.empty(self._cells * _TEXT_PER_CELL, np.uint8)
-        batch = state.steps.work.batch
-        batch.rows, batch.names, state.text_end = 0, self._names, 0
+        join = self.join
+        if len(join.steps.work.batch.column) < self._cells:
+            join.steps = Steps(Batch(_STEPS, self._cells), _STEPS, self._config.explain)
+            join.steps.work.batch.text = np.empty(self._cells * _TEXT_PER_CELL, np.uint8)
+        batch = join.steps.work.batch
+        batch.rows, batch.names, join.text_end = 0, self._names, 0
         return batch
 
     def _learn_names(self, names: dict[int, str]) -> None:
         self._names.update(names)
         if len(self._names) > 2 * limits.COLUMNS + len(names):
-            # The first names are the pending store's own columns; keys that come and go follow them.
+            # The first names are the store's own columns; keys that come and go follow them.
             self._names = dict(itertools.islice(self._names.items(), limits.COLUMNS)) | names
 
     def _event_times(self, batch: Batch) -> np.typing.NDArray[np.float64]:
@@ -154,11 +176,11 @@ class Joiner(Saved):
 
     def _thin(self) -> None:
         """Make room in a store that a wait has outgrown."""
-        state, pending = self.join, self.join.pending
-        size = f"{state.most_rows:,} rows or {state.most_bytes >> 20} MiB"
-        if pending.oldest >= pending.matured:
-            raise UsageError(f"--delay {state.delay} holds more than the pending store does ({size})")
-        thin_sample(state)
+        join, waiting = self.join, self.join.waiting
+        size = f"{join.most_rows:,} rows or {join.most_bytes >> 20} MiB"
+        if waiting.oldest >= waiting.matured:
+            raise UsageError(f"--delay {join.delay} holds more than the pending store does ({size})")
+        thin_sample(join)
         self._warnings.setdefault(
             "sample",
             f"--label-wait {self._config.label_wait} holds more than the pending store does ({size}):"

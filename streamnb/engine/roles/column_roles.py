@@ -7,6 +7,7 @@ import numpy as np
 from streamnb.core.batch import Batch
 from streamnb.core.errors import UsageError
 from streamnb.core.hashing import column_key
+from streamnb.core.sections import Section
 from streamnb.core.state import Longs, State
 from streamnb.engine.config import EngineConfig
 
@@ -55,7 +56,7 @@ class ColumnRoles(State):
     gap: int
     longest_gap: int
 
-    unsaved = ("label", "id", "time", "ignored", "candidates", "label_name")
+    section = Section("label_column", 1, label_seen=bool, gap=int, longest_gap=int)
 
     def __init__(self, config: EngineConfig, asked: EngineConfig, supervised: bool) -> None:
         """`asked` is `config` without what it took from a saved state."""

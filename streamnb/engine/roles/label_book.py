@@ -11,8 +11,9 @@ import unicodedata
 import numpy as np
 
 from streamnb.core import limits
-from streamnb.core.kernel import inner, kernel
+from streamnb.core.kernel import inner
 from streamnb.core.key_index import KeyIndex
+from streamnb.core.sections import Array, Section
 from streamnb.core.state import Ints, Longs, State
 from streamnb.engine.results import BAD_LABEL, CLASS_LIMIT
 
@@ -66,7 +67,17 @@ class LabelBook(State):
     # The number or boolean that a Python caller gave for a label, by its name.
     python_values: dict[str, bool | int | float]
 
-    unsaved = ("spellings",)
+    section = Section(
+        "labels",
+        1,
+        labels_read=int,
+        names=list,
+        last_read=Array(np.int64, limits.CLASSES),
+        class_of=Array(np.int32, limits.CLASSES),
+        classes=list,
+        slot_of=Array(np.int32, limits.CLASSES),
+        python_values=dict,
+    )
 
     def __init__(self) -> None:
         self.names, self.classes, self.python_values = [], [], {}
@@ -76,14 +87,14 @@ class LabelBook(State):
         self._warned: set[int] = set()
         self._warnings: list[str] = []
         self._reused: list[int] = []
-        self.reindex()
+        self.restored()
 
-    def reindex(self) -> None:
+    def restored(self) -> None:
         self.spellings = KeyIndex(_SPELLINGS, 1)
         self._slots = {class_key(name): slot for slot, name in enumerate(self.names)}
 
-    def find(self, spelling: str) -> int:
-        return self._slots.get(class_key(spelling), NO_LABEL)
+    def find(self, spelling: str | None) -> int:
+        return NO_LABEL if spelling is None else self._slots.get(class_key(spelling), NO_LABEL)
 
     def slot(self, spelling: str) -> int:
         """The slot of a label, new if need be; `NO_LABEL` for a blank. Raises `LabelError`."""
@@ -157,10 +168,3 @@ def note_read(book: LabelBook, slot: int) -> None:
     if slot != NO_LABEL:
         book.labels_read += 1
         book.last_read[slot] = max(book.last_read[slot], book.labels_read)
-
-
-@kernel
-def note_all_read(book: LabelBook, slots: Ints) -> None:
-    """For labels that did not pass through `read_rows`."""
-    for index in range(len(slots)):
-        note_read(book, slots[index])

@@ -26,6 +26,7 @@ class RowRoles(State):
     book: LabelBook
     supervised: bool
     labels_only: bool  # the batch is from the source of late labels
+    labels_given: bool  # they came apart from the cells
 
     label: Ints  # a slot
     label_only: Bools  # is from the source of labels, or has an id column and a label but no feature
@@ -47,8 +48,9 @@ class RowRoles(State):
         self.columns, self.book, self.supervised = columns, book, supervised
         self.answer = UNKNOWN
 
-    def begin(self, batch: Batch, labels_only: bool) -> None:
-        self.batch, self.labels_only, self.needs_spelling = batch, labels_only, False
+    def begin(self, batch: Batch, labels_only: bool, labels_given: bool = False) -> None:
+        self.batch, self.labels_only, self.labels_given = batch, labels_only, labels_given
+        self.needs_spelling = False
         if (rows := batch.rows) > len(self.label):
             self.label, self.id_start, self.id_end = np.empty((3, rows), np.int32)
             self.id_key, self.id_number = np.empty((2, rows), np.int64)
@@ -79,6 +81,16 @@ def is_feature(columns: ColumnRoles, batch: Batch, cell: int) -> bool:
     key = batch.column[cell]
     special = (key == columns.label) | (key == columns.id) | (key == columns.time)
     return not (special or is_missing(batch.value[cell]) or _among(columns.ignored, key))
+
+
+@inner
+def fingerprint(rows: RowRoles, row: int) -> int:
+    """A hash of a row's features, in any order, that fits 32 bits. Zero if it has none."""
+    batch, total = rows.batch, 0
+    for cell in range(batch.offsets[row], batch.offsets[row + 1]):
+        if is_feature(rows.columns, batch, cell):
+            total += mix(batch.column[cell], double_to_bits(batch.value[cell]))
+    return total >> 32
 
 
 @inner
@@ -191,3 +203,10 @@ def read_rows(rows: RowRoles, start: int) -> int:
             rows.needs_join |= label_only or not labelled
         rows.label_only[row] = label_only or rows.labels_only
     return batch.rows
+
+
+@kernel
+def give_labels(rows: RowRoles, slots: Ints) -> None:
+    for row in range(rows.batch.rows):
+        rows.label[row], rows.label_only[row], rows.id_key[row] = slots[row], False, NO_KEY
+        note_read(rows.book, slots[row])

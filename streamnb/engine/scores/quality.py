@@ -1,12 +1,12 @@
-"""Working out the scores from a copy of the tally."""
+"""Working out the scores from a copy of the running sums."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.core.state import Longs, Longs2
+from streamnb.core.state import Longs2
+from streamnb.engine.scores.measures import ClassCounts, average_precision_and_auc, share
 from streamnb.engine.scores.running import (
     ACTUAL,
     CHANCE,
@@ -19,7 +19,7 @@ from streamnb.engine.scores.running import (
     RECENT,
     SERVED,
     TRUTH,
-    Tally,
+    RunningScores,
 )
 from streamnb.engine.stats import ClassQuality, Quality, Ranking, Scores
 
@@ -35,20 +35,23 @@ class _Totals(NamedTuple):
 
 
 class ScoreSheet:
-    """Shares nothing with the tally, so any thread may read it later."""
+    """Shares nothing with the running scores, so any thread may read it later."""
 
-    def __init__(self, tally: Tally, names: Sequence[str], positive_slot: int) -> None:
-        self.names, self.positive_slot = tuple(names), positive_slot
-        self.served, self.scored = tally.served, tally.scored
-        self.per_class = tally.per_class[: len(names)].copy()
+    def __init__(self, running: RunningScores) -> None:
+        self.names, self.positive_slot = tuple(running.book.names), running.positive_slot
+        self.served, self.scored = running.served, running.scored
+        self.per_class = running.per_class[: len(self.names)].copy()
         self.totals = _Totals(
-            tally.majority_hits, tally.no_change_hits, tally.loss - math.log(tally.chances), tally.delay
+            running.majority_hits,
+            running.no_change_hits,
+            running.loss - math.log(running.chances),
+            running.delay,
         )
-        self.guesses = tally.guesses[: self.served].copy()
-        self.scored_before = int(tally.scored_before[self.served % RECENT])
-        self.outcomes = tally.outcomes[: self.scored].copy()
-        self.tracked = tally.tracked.tolist()
-        self.histograms = tally.histograms.copy()
+        self.guesses = running.guesses[: self.served].copy()
+        self.scored_before = int(running.scored_before[self.served % RECENT])
+        self.outcomes = running.outcomes[: self.scored].copy()
+        self.tracked = running.tracked.tolist()
+        self.histograms = running.histograms.copy()
 
     def scores(self) -> Scores:
         overall = self._quality(self.per_class, self.totals, self.scored, self.served, self.scored)
@@ -72,52 +75,43 @@ class ScoreSheet:
         return Scores(overall, recent, ranking, bool(lopsided))
 
     def _quality(self, per_class: Longs2, totals: _Totals, rows: int, served: int, covered: int) -> Quality:
+        counts = _class_counts(per_class)
         classes = [
-            ClassQuality(name, actual, _share(hits, claimed), _share(hits, actual), shown / max(served, 1))
-            for name, (actual, claimed, hits, shown) in zip(self.names, per_class.tolist(), strict=True)
+            ClassQuality(
+                self.names[slot], actual, counts.precision(slot), counts.recall(slot), shown / max(served, 1)
+            )
+            for slot, (actual, shown) in enumerate(per_class[:, [ACTUAL, SERVED]].tolist())
             if actual or shown
         ]
-        hits = float(per_class[:, CORRECT].sum())
-        by_chance = float(per_class[:, ACTUAL].astype(float) @ per_class[:, CLAIMED]) / max(rows, 1)
         return Quality(
             rows=rows,
-            accuracy=_share(hits, rows),
-            majority_accuracy=_share(totals.majority_hits, rows),
-            no_change_accuracy=_share(totals.no_change_hits, rows),
-            kappa=_share(hits - by_chance, rows - by_chance),
-            log_loss=_share(totals.loss, rows),
-            label_delay_rows=_share(totals.delay, rows),
-            label_coverage=_share(min(covered, served), served),
+            accuracy=counts.accuracy(rows),
+            majority_accuracy=share(totals.majority_hits, rows),
+            no_change_accuracy=share(totals.no_change_hits, rows),
+            kappa=counts.kappa(rows),
+            log_loss=share(totals.loss, rows),
+            label_delay_rows=share(totals.delay, rows),
+            label_coverage=share(min(covered, served), served),
             classes=tuple(sorted(classes, key=lambda quality: -quality.rows)),
         )
 
     def _ranking(self) -> Ranking | None:
-        actual = self.per_class[:, ACTUAL].tolist()
+        counts = _class_counts(self.per_class)
         slots = [self.positive_slot] if self.positive_slot >= 0 else self.tracked
         pairs = dict(zip(self.tracked, self.histograms.reshape(len(self.tracked), 2, -1), strict=True))
         slots = [slot for slot in slots if pairs[slot].any(axis=1).all()]
         if not slots:
             return None
-        # Beside the commonest class, the one that matters is the next: a rarer one may be a stray label.
-        slot = sorted(slots, key=lambda slot: -actual[slot])[:2][-1]
+        slot = counts.rare_class(slots)
         others, own = pairs[slot]
-        _, claimed, hits, _ = self.per_class[slot].tolist()
         return Ranking(
             self.names[slot],
-            actual[slot] / self.scored,
+            int(counts.actual[slot]) / self.scored,
             *average_precision_and_auc(own[::-1], others[::-1]),
-            _share(hits, claimed),
-            _share(hits, actual[slot]),
+            counts.precision(slot),
+            counts.recall(slot),
         )
 
 
-def average_precision_and_auc(own: Longs, others: Longs) -> tuple[float, float]:
-    """From counts per bin, highest probability first. Rows in one bin are ties."""
-    found, mistaken = np.cumsum(own, dtype=float), np.cumsum(others, dtype=float)
-    average_precision = own @ (found / np.maximum(found + mistaken, 1)) / found[-1]
-    auc = others @ (found - own / 2) / (found[-1] * mistaken[-1])
-    return float(average_precision), float(auc)
-
-
-def _share(part: float, whole: float) -> float | None:
-    return float(part / whole) if whole else None
+def _class_counts(per_class: Longs2) -> ClassCounts:
+    return ClassCounts(per_class[:, ACTUAL], per_class[:, CLAIMED], per_class[:, CORRECT])

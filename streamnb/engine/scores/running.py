@@ -7,15 +7,23 @@ import numpy as np
 from streamnb.core import limits
 from streamnb.core.intrinsics import bits_to_single, double_to_bits, single_to_bits
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.state import Floats2, Ints, Ints2, Longs, Longs2, State
-from streamnb.engine.counters import rows_since
-from streamnb.engine.late_labels.waiting_rows import BASELINES, LIKELIEST, LIKELIEST_KEPT, PREDICTED, ROW
+from streamnb.core.sections import Array, Section
+from streamnb.core.state import Floats2, Ints, Longs, Longs2, State
+from streamnb.engine.config import EngineConfig
+from streamnb.engine.late_labels.waiting_rows import (
+    PREDICTION_NOTES,
+    WaitingRows,
+    age_of,
+    prediction_note,
+    set_prediction_note,
+)
 from streamnb.engine.roles.label_book import NO_LABEL, LabelBook
+from streamnb.engine.scores.measures import CERTAIN
 from streamnb.engine.steps import Steps
 
 RECENT = 1_000
 _RING = np.uint64(RECENT)
-# Columns of `Tally.per_class`, and of `Tally.outcomes`.
+# Columns of `per_class`, and of `outcomes`.
 ACTUAL, CLAIMED, CORRECT, SERVED = range(4)
 TRUTH, GUESS, MAJORITY_HIT, NO_CHANGE_HIT, CHANCE, DELAY = range(6)
 # So many classes have a histogram of their probabilities: the first ones seen, and `--positive`.
@@ -23,14 +31,18 @@ TRACKED = 4
 # Its bins are even in the log of the odds, from 2^-24 to 2^24.
 _OCTAVES, _BITS_PER_OCTAVE = 48, 4
 BINS = _OCTAVES << _BITS_PER_OCTAVE
-# A probability is published with six decimals, so none counts as smaller.
-_LEAST_PROBABILITY = 1e-6
+_LEAST_PROBABILITY = 1 / CERTAIN
 _LEAST_PRODUCT = 1e-290
+# Notes on a waiting row. Its few likeliest classes each take two: the class, and the bits of its chance.
+_PREDICTED, _BASELINES, _LIKELIEST = range(3)
+_LIKELIEST_KEPT = (PREDICTION_NOTES - _LIKELIEST) // 2
 
 
-class Tally(State):
+class RunningScores(State):
     """Labels and predictions are slots of the `LabelBook`."""
 
+    book: LabelBook
+    waiting: WaitingRows  # it carries a prediction from the step that served it to its label
     positive: int  # a class, or -1
     threshold: float  # NaN to take the likeliest class
 
@@ -53,20 +65,42 @@ class Tally(State):
     tracked: Ints
     histograms: Longs2
 
-    unsaved = ("positive", "threshold")
+    section = Section(
+        "scores",
+        1,
+        served=int,
+        scored=int,
+        majority=int,
+        last_label=int,
+        per_class=Array(np.int64, limits.CLASSES, SERVED + 1),
+        majority_hits=int,
+        no_change_hits=int,
+        delay=int,
+        loss=float,
+        chances=float,
+        guesses=Array(np.int32, RECENT),
+        scored_before=Array(np.int64, RECENT),
+        outcomes=Array(np.float64, RECENT, DELAY + 1),
+        tracked=Array(np.int32, TRACKED),
+        histograms=Array(np.int64, 2 * TRACKED, BINS),
+    )
 
-    def __init__(self, threshold: float | None) -> None:
-        self.threshold = math.nan if threshold is None else threshold
+    def __init__(self, config: EngineConfig, book: LabelBook, waiting: WaitingRows) -> None:
+        self.book, self.waiting, self._positive_name = book, waiting, config.positive
+        self.threshold = math.nan if config.threshold is None else config.threshold
         self.positive = self.majority = self.last_label = -1
-        self.per_class = np.zeros((limits.CLASSES, 4), np.int64)
+        self.per_class = np.zeros((limits.CLASSES, SERVED + 1), np.int64)
         self.chances = 1.0
         self.guesses, self.scored_before = np.zeros(RECENT, np.int32), np.zeros(RECENT, np.int64)
         self.outcomes = np.zeros((RECENT, DELAY + 1))
         self.tracked = np.arange(TRACKED, dtype=np.int32)
         self.histograms = np.zeros((2 * TRACKED, BINS), np.int64)
 
-    def track(self, slot: int) -> None:
-        if slot not in self.tracked:
+    def follow_labels(self) -> None:
+        """Call when the labels or the classes have changed."""
+        self.positive_slot = slot = self.book.find(self._positive_name)
+        self.positive = -1 if slot == NO_LABEL else self.book.class_of[slot]
+        if slot != NO_LABEL and slot not in self.tracked:
             self.tracked[-1] = slot
             self._restart_histogram(slot)
 
@@ -83,12 +117,12 @@ class Tally(State):
 
 
 @inner
-def _decide(tally: Tally, probabilities: Floats2, step: int, classes: int) -> int:
+def _decide(scores: RunningScores, probabilities: Floats2, step: int, classes: int) -> int:
     passed_over = -1
-    if tally.positive >= 0 and tally.threshold >= 0:
-        if classes == 1 or probabilities[step, tally.positive] >= tally.threshold:
-            return tally.positive
-        passed_over = tally.positive
+    if scores.positive >= 0 and scores.threshold >= 0:
+        if classes == 1 or probabilities[step, scores.positive] >= scores.threshold:
+            return scores.positive
+        passed_over = scores.positive
     best, most = -1, -1.0
     for label in range(classes):
         if probabilities[step, label] > most and label != passed_over:
@@ -97,44 +131,48 @@ def _decide(tally: Tally, probabilities: Floats2, step: int, classes: int) -> in
 
 
 @kernel
-def decide_steps(tally: Tally, steps: Steps, stop: int, classes: int) -> None:
+def decide_steps(scores: RunningScores, steps: Steps, stop: int, classes: int) -> None:
     """Choose the classes of predictions that are not to be scored."""
     for step in range(stop):
-        steps.predicted[step] = _decide(tally, steps.work.probabilities, step, classes)
+        steps.predicted[step] = _decide(scores, steps.work.probabilities, step, classes)
 
 
 @inner
 def _keep_likeliest(
-    notes: Ints2, entry: int, probabilities: Floats2, step: int, classes: int, positive: int
+    scores: RunningScores, entry: int, probabilities: Floats2, step: int, classes: int
 ) -> None:
     """The `--positive` class is always among them."""
-    for place in range(LIKELIEST, LIKELIEST + 2 * LIKELIEST_KEPT, 2):
+    waiting, positive = scores.waiting, scores.positive
+    for place in range(_LIKELIEST, PREDICTION_NOTES, 2):
         best, most = -1, -1.0
         for label in range(classes):
             chance = 2.0 if label == positive else probabilities[step, label]
-            for taken in range(LIKELIEST, place, 2):
-                chance = -1.0 if notes[entry, taken] == label else chance
+            for taken in range(_LIKELIEST, place, 2):
+                chance = -1.0 if prediction_note(waiting, entry, taken) == label else chance
             if chance > most:
                 best, most = label, chance
-        notes[entry, place] = best
-        notes[entry, place + 1] = single_to_bits(np.float32(probabilities[step, best] if best >= 0 else 0.0))
+        bits = single_to_bits(np.float32(probabilities[step, best] if best >= 0 else 0.0))
+        set_prediction_note(waiting, entry, place, best)
+        set_prediction_note(waiting, entry, place + 1, bits)
 
 
 @inner
-def _served_chance(steps: Steps, notes: Ints2, step: int, label: int, classes: int) -> float:
+def _served_chance(steps: Steps, waiting: WaitingRows, step: int, label: int, classes: int) -> float:
     """For a row that waited, the classes that were not kept share the rest evenly."""
     if label < 0:
         return 0.0
     if steps.work.serve[step]:
         return steps.work.probabilities[step, label]  # type: ignore[no-any-return]
     entry, rest = steps.entry[step], 1.0
-    for place in range(LIKELIEST, LIKELIEST + 2 * LIKELIEST_KEPT, 2):
-        if notes[entry, place] < 0:
+    for place in range(_LIKELIEST, PREDICTION_NOTES, 2):
+        kept = prediction_note(waiting, entry, place)
+        chance = bits_to_single(np.int32(prediction_note(waiting, entry, place + 1)))
+        if kept < 0:
             return 0.0
-        if notes[entry, place] == label:
-            return bits_to_single(notes[entry, place + 1])
-        rest -= bits_to_single(notes[entry, place + 1])
-    return max(rest, 0.0) / max(classes - LIKELIEST_KEPT, 1)
+        if kept == label:
+            return chance
+        rest -= chance
+    return max(rest, 0.0) / max(classes - _LIKELIEST_KEPT, 1)
 
 
 @inner
@@ -144,55 +182,56 @@ def _bin(chance: float) -> int:
 
 
 @kernel
-def tally_steps(
-    tally: Tally, steps: Steps, book: LabelBook, notes: Ints2, start: int, stop: int, classes: int
-) -> None:
-    """`notes` are the pending store's: they carry a prediction from the step that served it to its label."""
-    probabilities, per_class = steps.work.probabilities, tally.per_class
+def score_steps(scores: RunningScores, steps: Steps, start: int, stop: int, classes: int) -> None:
+    """Choose the class of each served step, and score the prediction of each step that has a label."""
+    book, waiting = scores.book, scores.waiting
+    probabilities, per_class = steps.work.probabilities, scores.per_class
     for step in range(start, stop):
         entry, truth = steps.entry[step], steps.slot[step]
-        baselines = ((tally.majority + 1) << 16) | (tally.last_label + 1)
+        baselines = ((scores.majority + 1) << 16) | (scores.last_label + 1)
         guess, delay = NO_LABEL, 0
         if steps.work.serve[step]:
-            steps.predicted[step] = predicted = _decide(tally, probabilities, step, classes)
+            steps.predicted[step] = predicted = _decide(scores, probabilities, step, classes)
             if predicted >= 0:
                 guess = book.slot_of[predicted]
                 per_class[guess, SERVED] += 1
-            place = np.uint64(tally.served) % _RING
-            tally.guesses[place], tally.scored_before[place] = guess, tally.scored
-            tally.served += 1
+            place = np.uint64(scores.served) % _RING
+            scores.guesses[place], scores.scored_before[place] = guess, scores.scored
+            scores.served += 1
             if entry >= 0:
-                notes[entry, PREDICTED], notes[entry, BASELINES] = guess, baselines
-                _keep_likeliest(notes, entry, probabilities, step, classes, tally.positive)
+                set_prediction_note(waiting, entry, _PREDICTED, guess)
+                set_prediction_note(waiting, entry, _BASELINES, baselines)
+                _keep_likeliest(scores, entry, probabilities, step, classes)
         elif entry >= 0:
-            guess, baselines = notes[entry, PREDICTED], notes[entry, BASELINES]
-            delay = rows_since(tally.served, notes[entry, ROW]) - 1
+            guess = prediction_note(waiting, entry, _PREDICTED)
+            baselines = prediction_note(waiting, entry, _BASELINES)
+            delay = age_of(waiting, entry, scores.served) - 1
         else:
             continue
         if truth == NO_LABEL:
             continue
 
-        chance = _served_chance(steps, notes, step, book.class_of[truth], classes)
+        chance = _served_chance(steps, waiting, step, book.class_of[truth], classes)
         majority_hit, no_change_hit = baselines >> 16 == truth + 1, baselines & 0xFFFF == truth + 1
-        outcome = tally.outcomes[np.uint64(tally.scored) % _RING]
+        outcome = scores.outcomes[np.uint64(scores.scored) % _RING]
         outcome[TRUTH], outcome[GUESS], outcome[DELAY] = truth, guess, delay
         outcome[MAJORITY_HIT], outcome[NO_CHANGE_HIT] = majority_hit, no_change_hit
         outcome[CHANCE] = max(chance, _LEAST_PROBABILITY)
-        tally.majority_hits += majority_hit
-        tally.no_change_hits += no_change_hit
-        tally.delay += delay
-        tally.chances *= outcome[CHANCE]
-        if tally.chances < _LEAST_PRODUCT:
-            tally.loss, tally.chances = tally.loss - math.log(tally.chances), 1.0
+        scores.majority_hits += majority_hit
+        scores.no_change_hits += no_change_hit
+        scores.delay += delay
+        scores.chances *= outcome[CHANCE]
+        if scores.chances < _LEAST_PRODUCT:
+            scores.loss, scores.chances = scores.loss - math.log(scores.chances), 1.0
         for track in range(TRACKED):
-            slot = tally.tracked[track]
-            chance = _served_chance(steps, notes, step, book.class_of[slot], classes)
-            tally.histograms[2 * track + (slot == truth), _bin(chance) if chance > 0 else 0] += 1
+            slot = scores.tracked[track]
+            chance = _served_chance(steps, waiting, step, book.class_of[slot], classes)
+            scores.histograms[2 * track + (slot == truth), _bin(chance) if chance > 0 else 0] += 1
         per_class[truth, ACTUAL] += 1
         if guess != NO_LABEL:
             per_class[guess, CLAIMED] += 1
             per_class[guess, CORRECT] += guess == truth
-        if tally.majority < 0 or per_class[truth, ACTUAL] > per_class[tally.majority, ACTUAL]:
-            tally.majority = truth
-        tally.last_label = truth
-        tally.scored += 1
+        if scores.majority < 0 or per_class[truth, ACTUAL] > per_class[scores.majority, ACTUAL]:
+            scores.majority = truth
+        scores.last_label = truth
+        scores.scored += 1

@@ -1,13 +1,15 @@
 """Resting the costly parts while they are far worse than the prediction that they feed."""
 
 from streamnb.core.saved import Saved
+from streamnb.core.sections import Fields, Section
 from streamnb.core.state import Floats
 
 REVIEW_ROWS = 512
 _LONGEST_NEIGHBOUR_REST = 32  # reviews
+_RECORD: Fields = {"own": float, "final": float, "rows": float}
 
 
-class _Record(Saved):
+class _Record:
     """Fading sums of a part's mistakes, the prediction's over the same rows, and those rows."""
 
     def __init__(self, fading: float, ratio: float, margin: float) -> None:
@@ -29,6 +31,10 @@ class _Record(Saved):
 class Budget(Saved):
     """Resting trees are fewer and renewed less often, a resting network does not rehearse, and resting
     neighbours look only at the latest rows."""
+
+    section = Section(
+        "blend.budget", 1, trees=_RECORD, network=_RECORD, neighbours=_RECORD, neighbours_rest_for=int
+    )
 
     def __init__(self) -> None:
         self.trees, self.network = _Record(0.9, 1.5, 100), _Record(0.9, 1.3, 100)

@@ -10,9 +10,12 @@ import numpy as np
 
 from streamnb.core.intrinsics import single_to_bits
 from streamnb.core.kernel import inner
+from streamnb.core.sections import Array, Section
 from streamnb.core.simd import LANES, load, single, splat, store, total
 from streamnb.core.state import Ints, Longs, Singles, Singles2, Singles3, State
+from streamnb.models.axes import STRIDE
 from streamnb.models.blend.keys import SLOW, RowKeys
+from streamnb.models.blend.subsets import SUBSETS
 from streamnb.models.blend.workspace import softmax_residual, widened
 
 # Counts are told apart by their octave.
@@ -28,7 +31,13 @@ class History(State):
     squares: Singles2
     record: Ints  # per subset, of the row at hand
 
-    scratch = ("record",)
+    section = Section(
+        "blend.code_records",
+        1,
+        enabled=bool,
+        weight=Array(np.float32, SUBSETS, _RECORDS, STRIDE, optional=True),
+        squares=Array(np.float32, SUBSETS, _RECORDS, optional=True),
+    )
 
     def __init__(self, keys: RowKeys) -> None:
         self.keys = keys
@@ -36,6 +45,9 @@ class History(State):
             np.zeros((0, _RECORDS, LANES), np.float32),
             np.zeros((0, _RECORDS), np.float32),
         )
+
+    def restored(self) -> None:
+        self.record = np.zeros(len(self.weight), np.int32)
 
     def forget_class(self, label: int) -> None:
         self.weight[..., label] = 0

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from streamnb.core.saved import Saved
+from streamnb.core.sections import Axis, List, Section
 from streamnb.core.state import Floats, Ints, Longs, Singles2
 from streamnb.models.blend.selection import Selection
 from streamnb.models.blend.subsets import COARSE, FINE, GRAINS, MEDIUM, MOST_MEMBERS, Subset, measure
@@ -16,10 +17,13 @@ _FIRST_PAIRS, _MOST_CHOSEN = 12, 20
 _TRIPLES_PER_CODE, _CHOSEN_PER_CODE = 4, 6
 _LEAST_FITNESS = 1.5
 _SCREENED_COLUMNS = 128
+_CHOSEN = Axis("chosen subsets")
 
 
 class Evolution(Saved):
     """Fitness is measured on residuals, so a subset that has been chosen leaves the field to others."""
+
+    section = Section("blend.evolution", 1, chosen=List(_CHOSEN), merits=List(_CHOSEN))
 
     def __init__(self, selection: Selection, seed: int) -> None:
         self.selection = selection

@@ -3,8 +3,10 @@
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, At, Section
 from streamnb.core.simd import LANES, largest, load, maximum, splat, store
 from streamnb.core.state import Floats, Singles, Singles2, State
+from streamnb.models.axes import CLASSES, WINDOW_ROWS
 from streamnb.models.base import Work
 from streamnb.models.blend.mixer import Mixer, combine, train
 from streamnb.models.blend.vote_cache import FORGOTTEN, Served, recall
@@ -38,7 +40,15 @@ class Verdict(State):
     mistakes: Floats  # of each of the `JUDGED`, then of the prediction
     scores: Singles
 
-    scratch = ("scores",)
+    section = Section(
+        "blend.final_mixer",
+        1,
+        mixer=Mixer.fields(VOTES),
+        cache=At("served", Served.fields(VOTES)),
+        projection=Array(np.float32, CLASSES.at_least(3), LANES, optional=True),
+        residual=Array(np.float32, WINDOW_ROWS, LANES),
+        mistakes=Array(np.float64, len(JUDGED) + 1),
+    )
 
     def __init__(self, board: Board) -> None:
         self.board, self.served = board, Served()
@@ -53,6 +63,9 @@ class Verdict(State):
             self.served.clear(VOTES * self.board.stride)
         if len(self.residual) != self.board.window.capacity:
             self.residual = np.zeros((self.board.window.capacity, LANES), np.float32)
+        self.restored()
+
+    def restored(self) -> None:
         self.scores = np.zeros(self.board.stride, np.float32)
 
 

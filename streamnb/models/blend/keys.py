@@ -6,6 +6,7 @@ import numpy as np
 
 from streamnb.core import limits
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, Axis, Section
 from streamnb.core.simd import LANES, load, single, splat, store, total
 from streamnb.core.state import Bytes, Floats, Ints, Longs, Singles, State
 from streamnb.models.blend.subsets import Subsets, hash_genes, subset_key
@@ -42,7 +43,16 @@ class RowKeys(State):
     rehearsed: int
     scores: Singles
 
-    scratch = ("key", "place", "scores")
+    section = Section(
+        "blend.keys",
+        1,
+        table=KeyTable.fields(vectors=3),
+        tokens=Array(np.int64, _TOKENS_KEPT, optional=True),
+        tokens_kept=int,
+        rows_kept=int,
+        tokens_before=Array(np.int64, Axis("rows with tokens")),
+        rehearsed=int,
+    )
 
     def __init__(self, board: Board) -> None:
         self.board, self.table, self.subsets = board, KeyTable(3), Subsets()

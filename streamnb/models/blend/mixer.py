@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamnb.core.kernel import inner
+from streamnb.core.sections import Array, Axis, Fields
 from streamnb.core.simd import LANES, load, padded, single, splat, sqrt, store, totals
 from streamnb.core.state import Singles, State
 from streamnb.models.blend.workspace import Board
@@ -21,6 +22,11 @@ class Mixer(State):
 
     def __init__(self, rate: float) -> None:
         self.rate = rate
+
+    @staticmethod
+    def fields(inputs: Axis | int) -> Fields:
+        """`inputs` includes the padding."""
+        return dict.fromkeys(("weight", "squares", "drive"), Array(np.float32, inputs))
 
     def start(self, weight: Singles, squares: Singles) -> None:
         self.weight, self.squares, self.drive = (np.zeros(padded(len(weight)), np.float32) for _ in range(3))

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from streamnb.core.sections import RANDOM_STATE, Section
 from streamnb.core.state import Bools, Ints, Longs
 from streamnb.models.base import ModelOptions, ModelReport, ModelStats, PatternReport, Work
 from streamnb.models.blend import keys, neighbours, network, priors, terms, trees, trend
@@ -44,7 +45,17 @@ class Blend(WindowModel):
     period = 64
     uses_keys = True
 
-    unsaved = (*WindowModel.unsaved, "miner", "explainer")
+    section = Section(
+        "blend",
+        1,
+        planned=int,
+        reviewed=int,
+        next_selection=int,
+        next_generation=int,
+        next_review=int,
+        trees_due=float,
+        random=RANDOM_STATE,
+    )
 
     def __init__(self, options: ModelOptions) -> None:
         # Most parts learn only row by row, so cross-validation streams its rows too.
@@ -86,6 +97,14 @@ class Blend(WindowModel):
         for part in self.priors, self.terms, self.trend, self.trees, self.verdict:
             part.reshape()
         self._select()
+
+    def restored(self) -> None:
+        super().restored()
+        self.board.reshape(self.class_room)
+        self.trend.reshape()
+        self.network.reshape()
+        for part in self.terms, self.neighbours, self.verdict:
+            part.restored()
 
     def on_recoded(self) -> None:
         trees.translate(self.trees, self.window.former_code)

@@ -5,6 +5,7 @@ import numpy as np
 from streamnb.core.hashing import mix
 from streamnb.core.intrinsics import double_to_bits
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, At, Axis, Section
 from streamnb.core.simd import (
     LANES,
     WIDE_BYTES,
@@ -37,6 +38,7 @@ _MISMATCH = 1.5  # how far apart two categories are, in spreads
 _CATEGORIES = 251
 _ENCLOSING_COLUMNS = 8
 _SMOOTHING, _SHARP_WEIGHT = 0.5, 10
+_DIMENSIONS, _BLOCKS = Axis("dimensions"), Axis("blocks")
 
 
 class Neighbours(State):
@@ -62,7 +64,20 @@ class Neighbours(State):
     low: Ints  # per class
     high: Ints
 
-    scratch = ("query", "distance", "block", "low", "high")
+    section = Section(
+        "blend.neighbours",
+        1,
+        cache=At("served", Served.fields(_FAR_VOTES)),
+        columns=Array(np.int32, _DIMENSIONS),
+        scale=Array(np.float64, _DIMENSIONS),
+        mismatch=Array(np.int16, _DIMENSIONS),
+        reach=Array(np.int16, _DIMENSIONS),
+        softening=float,
+        points=Array(np.int16, _BLOCKS, (_DIMENSIONS + 1) * _BLOCK),
+        label=Array(np.int16, _BLOCKS * _BLOCK),
+        stands_for=Array(np.float32, _BLOCKS * _BLOCK),
+        stored=int,
+    )
 
     def __init__(self, board: Board) -> None:
         self.board, self.served = board, Served()
@@ -87,12 +102,15 @@ class Neighbours(State):
             np.zeros(blocks * _BLOCK, np.int16),
             np.zeros(blocks * _BLOCK, np.float32),
         )
-        self.query = np.zeros(len(columns), np.int16)
         if len(self.low) != board.stride:
             self.served.clear(_FAR_VOTES * board.stride)
-        self.low, self.high = np.zeros(board.stride, np.int32), np.zeros(board.stride, np.int32)
+        self.restored()
         self.stored = 0
         _store_window(self)
+
+    def restored(self) -> None:
+        self.query = np.zeros(len(self.columns), np.int16)
+        self.low, self.high = np.zeros((2, self.board.stride), np.int32)
 
 
 @inner

@@ -7,6 +7,7 @@ import numpy as np
 from streamnb.core.hashing import mix
 from streamnb.core.intrinsics import double_to_bits
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, Section
 from streamnb.core.simd import (
     LANES,
     WIDE_BYTES,
@@ -20,6 +21,7 @@ from streamnb.core.simd import (
     where_less,
 )
 from streamnb.core.state import Bytes, Floats, Ints, Singles, Singles2, State
+from streamnb.models.axes import STRIDE
 from streamnb.models.blend.scales import is_quantity, position
 from streamnb.models.blend.workspace import NETWORK, Board, draw_fresh_age, softmax_residual
 from streamnb.models.shared.window import place_of
@@ -42,7 +44,13 @@ class Network(State):
     hidden: Singles
     scores: Singles
 
-    scratch = ("input_start", "input_size", "hidden", "scores")
+    section = Section(
+        "blend.network",
+        1,
+        incoming=Array(np.float32, _EMBEDDINGS + 1, _UNITS),
+        outgoing=Array(np.float32, STRIDE, _UNITS),
+        rehearsed=int,
+    )
 
     def __init__(self, board: Board, random: np.random.Generator) -> None:
         self.board = board

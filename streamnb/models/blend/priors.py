@@ -3,8 +3,10 @@
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, Section
 from streamnb.core.simd import LANES, load, log, single, store, total, where_less
 from streamnb.core.state import Singles2, State
+from streamnb.models.axes import STRIDE
 from streamnb.models.blend.workspace import (
     LAST_LABEL,
     PRIOR,
@@ -29,6 +31,15 @@ class Priors(State):
     last_label: int
     kept: int  # rows that have entered the window
     passed_over: int  # rows of the dominant class since the last that did
+
+    section = Section(
+        "blend.priors",
+        1,
+        counts=Array(np.float32, len(_MEMORIES), STRIDE),
+        last_label=int,
+        kept=int,
+        passed_over=int,
+    )
 
     def __init__(self, board: Board) -> None:
         self.board = board

@@ -4,7 +4,9 @@ import numpy as np
 
 from streamnb.core.cells import is_number
 from streamnb.core.kernel import inner
+from streamnb.core.sections import Array, Section
 from streamnb.core.state import Bools, Floats, Floats2, Singles2, State
+from streamnb.models.axes import COLUMNS
 from streamnb.models.encoding.codebook import MOST_BINS, Codebook
 from streamnb.models.shared.window import Window
 
@@ -23,6 +25,17 @@ class Scales(State):
 
     centre: Floats
     inverse_spread: Floats
+
+    section = Section(
+        "blend.scales",
+        1,
+        is_code=Array(np.bool_, COLUMNS),
+        rank=Array(np.float32, COLUMNS, MOST_BINS, optional=True),
+        middle=Array(np.float64, COLUMNS, MOST_BINS, optional=True),
+        density=Array(np.float64, COLUMNS, MOST_BINS, optional=True),
+        centre=Array(np.float64, COLUMNS),
+        inverse_spread=Array(np.float64, COLUMNS),
+    )
 
     def __init__(self, book: Codebook) -> None:
         self.book = book

@@ -3,7 +3,9 @@
 import numpy as np
 
 from streamnb.core.saved import Saved
+from streamnb.core.sections import Array, Section
 from streamnb.core.state import Bools, Floats, Ints, Longs, Singles2
+from streamnb.models.axes import COLUMNS
 from streamnb.models.blend.subsets import EXACT, FINE, GRAINS, Subset, measure
 from streamnb.models.blend.workspace import Board
 
@@ -17,6 +19,17 @@ _TELLING = 2.5
 
 
 class Selection(Saved):
+    section = Section(
+        "blend.selection",
+        1,
+        singles=list,
+        codes=int,
+        usable=Array(np.bool_, COLUMNS),
+        whole=Array(np.bool_, COLUMNS),
+        relevance=Array(np.float64, COLUMNS),
+        orderless=Array(np.bool_, COLUMNS),
+    )
+
     def __init__(self, board: Board) -> None:
         self.board = board
         self.singles: list[Subset] = []

@@ -11,6 +11,7 @@ from streamnb.core.cells import is_number
 from streamnb.core.hashing import mix
 from streamnb.core.intrinsics import double_to_bits
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Axis
 from streamnb.core.simd import LANES, last, load, single, splat, store, total
 from streamnb.core.state import Bytes, Floats, Ints, Ints2, Longs, Singles2, State
 from streamnb.models.blend.scales import Scales
@@ -18,6 +19,7 @@ from streamnb.models.blend.workspace import Board
 from streamnb.models.shared.window import place_of
 
 Subset = list[int]
+SUBSETS = Axis("counted subsets")
 
 MOST_MEMBERS = 4
 # Gene `column * GRAINS + grain` puts a number in one of so many equally common ranges, or takes it exactly.
@@ -34,8 +36,6 @@ class Subsets(State):
     genes: Ints  # each once
     members: Ints2  # [subset, member]: an index into `genes`, or one past their end
     hashes: Longs  # per gene, of the row at hand; then a zero
-
-    scratch = ("hashes",)
 
     def __init__(self, subsets: Sequence[Subset] = ()) -> None:
         self.assign(subsets)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, List, Section
 from streamnb.core.simd import LANES, Lanes, load, log, single, splat, store
 from streamnb.core.state import Floats, Longs, Singles, State
 from streamnb.models.base import Work
@@ -20,7 +21,7 @@ from streamnb.models.blend.keys import (
     train_weights,
 )
 from streamnb.models.blend.mixer import Mixer, combine, train
-from streamnb.models.blend.subsets import Subset, Subsets, hash_genes, subset_key
+from streamnb.models.blend.subsets import SUBSETS, Subset, Subsets, hash_genes, subset_key
 from streamnb.models.blend.workspace import (
     KEYS,
     MIXED,
@@ -39,6 +40,7 @@ from streamnb.models.shared.window import place_of
 HISTORY = TREES
 FIRST_KIND = HISTORY + 1
 FIRST_SUBSET = FIRST_KIND + KINDS
+_INPUTS = (SUBSETS * 2 + FIRST_SUBSET).in_groups_of(LANES) * LANES
 
 # In rows, when the classes are even.
 _SLOW_MEMORY, _FAST_MEMORY, _SMOOTHING = 300, 6, 0.7
@@ -61,7 +63,14 @@ class Terms(State):
     per_prior: Singles
     kind_size: Singles
 
-    scratch = ("inputs", "per_prior", "kind_size")
+    section = Section(
+        "blend.terms",
+        1,
+        subsets=List(SUBSETS),
+        mixer=Mixer.fields(_INPUTS),
+        trained=int,
+        calm_weight=Array(np.float32, _INPUTS),
+    )
 
     def __init__(self, board: Board) -> None:
         self.board, self.keys, self.tokens = board, RowKeys(board), Keys(rich=True)
@@ -76,10 +85,22 @@ class Terms(State):
 
     def reshape(self) -> None:
         self.make_room()
-        self.keys.reshape()
-        self.inputs = np.zeros(len(self.mixer.weight) * self.board.stride, np.float32)
         if len(self.per_prior) != self.board.stride:
             self.history.rewire(np.arange(len(self.subsets)))
+        self._make_work_arrays()
+
+    def restored(self) -> None:
+        self.history.restored()
+        self._mark_subsets()
+        self._make_work_arrays()
+
+    def _mark_subsets(self) -> None:
+        self.keys.subsets.assign(self.subsets)
+        self.owner = np.array([_mark(subset) for subset in self.subsets], np.float32)
+
+    def _make_work_arrays(self) -> None:
+        self.keys.reshape()
+        self.inputs = np.zeros(len(self.mixer.weight) * self.board.stride, np.float32)
         self.per_prior = np.zeros(self.board.stride, np.float32)
 
     def forget_class(self, label: int) -> None:
@@ -109,8 +130,7 @@ class Terms(State):
         self._rewire(former)
         self.subsets, self.history.enabled = subsets, has_codes
         self.history.rewire(former)
-        self.keys.subsets.assign(subsets)
-        self.owner = np.array([_mark(subset) for subset in subsets], np.float32)
+        self._mark_subsets()
         self.reshape()
         new = np.flatnonzero(former < 0)
         self.make_room(rows * len(new) // 2 if has_codes else 0)

@@ -3,8 +3,10 @@
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, Section
 from streamnb.core.simd import LANES, load, splat, store
 from streamnb.core.state import Bytes, Bytes2, Ints, Ints2, Longs, Longs2, Singles, Singles2, Singles3, State
+from streamnb.models.axes import STRIDE, WINDOW_ROWS
 from streamnb.models.blend.workspace import TREES, TREES_LATELY, Board, fresh_rows, softmax_residual, widened
 from streamnb.models.shared.window import place_of
 
@@ -14,6 +16,8 @@ LEAVES = 1 << DEPTH
 # A split is a set of codes in one word, so codes this far apart share their side.
 SIDES = 64
 _LATELY_RATE = 0.004
+# It keeps a row's leaves from competing for one set of the processor's cache.
+_PADDING = 64
 
 
 class Trees(State):
@@ -35,7 +39,19 @@ class Trees(State):
 
     reached: Ints  # the latest row's leaf in each live tree, numbered across the ring
 
-    scratch = ("reached",)
+    section = Section(
+        "blend.trees",
+        1,
+        retired=int,
+        grown=int,
+        column=Array(np.int32, TREE_COUNT, LEAVES),
+        right=Array(np.int64, TREE_COUNT, LEAVES),
+        weight=Array(np.float32, TREE_COUNT, LEAVES, STRIDE),
+        lately=Array(np.float32, TREE_COUNT, LEAVES, STRIDE),
+        leaf=Array(np.uint8, TREE_COUNT, WINDOW_ROWS + _PADDING),
+        score=Array(np.float32, WINDOW_ROWS, STRIDE),
+        surprise=Array(np.float32, WINDOW_ROWS),
+    )
 
     def __init__(self, board: Board) -> None:
         self.board, shape = board, (TREE_COUNT, LEAVES)
@@ -48,8 +64,7 @@ class Trees(State):
         if len(self.score) != capacity:
             # The window's rows have moved, so the trees start again.
             self.retired = self.grown
-            # The padding keeps a row's leaves from competing for one set of the processor's cache.
-            self.leaf = np.zeros((TREE_COUNT, capacity + 64), np.uint8)
+            self.leaf = np.zeros((TREE_COUNT, capacity + _PADDING), np.uint8)
             self.score, self.surprise = (
                 np.zeros((capacity, stride), np.float32),
                 np.ones(capacity, np.float32),

@@ -5,8 +5,10 @@ import math
 import numpy as np
 
 from streamnb.core.kernel import kernel
+from streamnb.core.sections import Array, Section
 from streamnb.core.simd import LANES, load, splat, store
 from streamnb.core.state import Ints, Singles, Singles2, State
+from streamnb.models.axes import COLUMNS, STRIDE
 from streamnb.models.blend.scales import is_quantity, position
 from streamnb.models.blend.workspace import TREND, Board, pace_of, softmax_residual, widened
 
@@ -25,7 +27,9 @@ class Trend(State):
     input_row: Ints
     input_size: Singles
 
-    scratch = ("input_row", "input_size")
+    section = Section(
+        "blend.trend", 1, weight=Array(np.float32, COLUMNS * ROWS_PER_COLUMN + 1, STRIDE), squares=float
+    )
 
     def __init__(self, board: Board) -> None:
         self.board = board

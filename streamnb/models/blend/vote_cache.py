@@ -6,8 +6,10 @@ Scored afresh, a late row would see the labels of the rows just before it, which
 import numpy as np
 
 from streamnb.core.kernel import inner
+from streamnb.core.sections import Array, Axis, Fields
 from streamnb.core.simd import LANES, load, store
 from streamnb.core.state import Ints, Longs, Singles, Singles2, State
+from streamnb.models.axes import STRIDE
 from streamnb.models.base import Work
 from streamnb.models.encoding.encoded_rows import EncodedRows
 
@@ -24,6 +26,17 @@ class Served(State):
     classes: Ints  # how many there were when it was served
     newest: int  # ticket
     wait: int  # in tickets: about the longest that labels have lately taken; zero before the first
+
+    @staticmethod
+    def fields(votes: int) -> Fields:
+        slots = Axis("slots")
+        return {
+            "inputs": Array(np.float32, slots, STRIDE * votes),
+            "ticket": Array(np.int64, slots),
+            "classes": Array(np.int32, slots),
+            "newest": int,
+            "wait": int,
+        }
 
     def clear(self, length: int) -> None:
         slots = min(_SLOTS, _MOST_NUMBERS // length)

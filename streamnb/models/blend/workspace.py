@@ -3,8 +3,10 @@
 import numpy as np
 
 from streamnb.core.kernel import inner
+from streamnb.core.sections import Array, Axis, Length, Section
 from streamnb.core.simd import LANES, Lanes, exp, largest, load, maximum, padded, single, splat, store, total
 from streamnb.core.state import Ints, Singles, Singles2, State
+from streamnb.models.axes import STRIDE, WINDOW_ROWS
 from streamnb.models.blend.scales import Scales
 from streamnb.models.encoding.encoded_rows import EncodedRows
 from streamnb.models.shared.window import Window
@@ -44,7 +46,16 @@ class Board(State):
     stands_for: Singles  # per place in the window
     residual: Singles  # the result of `softmax_residual`
 
-    scratch = ("votes", "shares", "impurity", "kept_for", "residual")
+    section = Section(
+        "blend.workspace",
+        1,
+        stride=Length(STRIDE),
+        active=Array(np.int32, Axis("active columns")),
+        fresh_since=int,
+        latest_prior=Array(np.float32, STRIDE),
+        latest_impurity=float,
+        stands_for=Array(np.float32, WINDOW_ROWS),
+    )
 
     def __init__(self, rows: EncodedRows, window: Window, scales: Scales) -> None:
         self.rows, self.window, self.scales = rows, window, scales

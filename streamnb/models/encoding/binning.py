@@ -4,6 +4,7 @@ import numpy as np
 
 from streamnb.core.kernel import kernel
 from streamnb.core.saved import Saved
+from streamnb.core.sections import Array, Axis, Section
 from streamnb.core.state import Bools, Floats, Floats2, Ints2, Longs
 from streamnb.models.encoding.codebook import CODES, FEW_NUMBERS, MOST_BINS, Codebook
 from streamnb.models.encoding.free_text import TextColumns
@@ -12,10 +13,18 @@ from streamnb.models.shared.window import Window
 # Edges move once the share of rows below one of them has changed by so much.
 _SHIFT = 0.05
 _FULL_DICTIONARY_KEEPS = CODES * 3 // 4
+_FITTED = Axis("columns at the last refit")
 
 
 class Binning(Saved):
     """Equal-frequency bins. A frequent value takes one bin, and leaves the rest to the other values."""
+
+    section = Section(
+        "binning",
+        1,
+        fitted_rows=Array(np.int64, _FITTED),
+        fitted_shares=Array(np.float64, _FITTED, MOST_BINS),
+    )
 
     def __init__(
         self, bins: int, *, every_number: bool = False, fine_tails: float = 0.0, sample_rows: int = 4096

@@ -12,7 +12,9 @@ from streamnb.core.cells import is_number
 from streamnb.core.hashing import mix
 from streamnb.core.intrinsics import COMPARED, count_below, double_to_bits
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, Section, UpTo
 from streamnb.core.state import Bools, Bytes2, Floats, Floats2, Ints, Ints2, Longs, State
+from streamnb.models.axes import COLUMNS, ITEM_ROOM
 
 CODES = limits.VALUES_PER_COLUMN + 1
 MOST_BINS = 64
@@ -38,6 +40,21 @@ class Codebook(State):
     item_name: Bytes2
 
     table: Ints  # a hash table of the items that are dictionary entries; zero marks an empty place
+
+    section = Section(
+        "codebook",
+        1,
+        categorical=Array(np.bool_, COLUMNS),
+        bins=Array(np.int32, COLUMNS),
+        edges=Array(np.float64, COLUMNS, MOST_BINS),
+        numbers=Array(np.int32, COLUMNS),
+        codes=Array(np.int32, COLUMNS),
+        items=UpTo(ITEM_ROOM),
+        item_column=Array(np.int32, ITEM_ROOM),
+        item_code=Array(np.int32, ITEM_ROOM),
+        item_value=Array(np.float64, ITEM_ROOM),
+        item_name=Array(np.uint8, ITEM_ROOM, NAME_BYTES),
+    )
 
     @property
     def width(self) -> int:
@@ -80,11 +97,15 @@ class Codebook(State):
         self.item_column, self.item_code = np.zeros(room, np.int32), np.zeros(room, np.int32)
         self.item_column[: self.items] = np.repeat(np.arange(self.width), self.codes)
         self.item_code[: self.items] = np.arange(self.items) - np.repeat(first, self.codes)
-        self.item = np.zeros((self.width, CODES), np.int32)
-        self.item[self.item_column[: self.items], self.item_code[: self.items]] = np.arange(self.items)
         self.item_value, self.item_name = np.zeros(room), np.zeros((room, NAME_BYTES), np.uint8)
         self.item_value[first[column] + code], self.item_name[first[column] + code] = values, names
-        self.table = np.zeros(2 << room.bit_length(), np.int32)
+        self.index_items()
+
+    def index_items(self) -> None:
+        """Make the items findable by their code and by their value."""
+        self.item = np.zeros((self.width, CODES), np.int32)
+        self.item[self.item_column[: self.items], self.item_code[: self.items]] = np.arange(self.items)
+        self.table = np.zeros(2 << self.room.bit_length(), np.int32)
         _index(self)
 
     def condition(self, name: str, column: int, codes: list[int]) -> str:

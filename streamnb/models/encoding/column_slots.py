@@ -4,13 +4,16 @@ import numpy as np
 
 from streamnb.core import limits
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, Axis, List, Section, UpTo
 from streamnb.core.state import Ints, Longs, State
+from streamnb.models.axes import COLUMNS
 
 # What the table holds for a column that has no slot.
 EXCLUDED, UNKNOWN, SEEN_ONCE, SEEN_AGAIN = -1, -2, -3, -4
 # Each admission recounts the window. After so many, new columns queue, and must appear twice.
 PROMPT_ADMISSIONS = 32
 _LONGEST_QUEUE = 2048
+_PLACES = Axis("places")
 
 
 class ColumnSlots(State):
@@ -21,6 +24,18 @@ class ColumnSlots(State):
     key: Longs  # per slot; zero marks a free one
     prompt_admissions: int
     queue_length: int
+
+    section = Section(
+        "column_slots",
+        1,
+        key=Array(np.int64, COLUMNS),
+        names=List(COLUMNS),
+        excluded=list,
+        table_key=Array(np.int64, _PLACES),
+        table_slot=Array(np.int32, _PLACES),
+        prompt_admissions=int,
+        queue_length=UpTo(_PLACES),
+    )
 
     def __init__(self, prompt_admissions: int) -> None:
         self.prompt_admissions = prompt_admissions

@@ -7,6 +7,7 @@ import numpy as np
 from streamnb.core import limits
 from streamnb.core.batch import Batch
 from streamnb.core.saved import Saved
+from streamnb.core.sections import Section
 from streamnb.models.encoding.codebook import CODES
 from streamnb.models.encoding.column_slots import SEEN_ONCE
 from streamnb.models.encoding.encoder import Encoder
@@ -22,7 +23,7 @@ _DATE = re.compile(rb"\d{1,2}[-/. ](\d{1,2}|[A-Za-z]{3,9})[-/. ]\d{4}")
 
 
 class ColumnWatch(Saved):
-    unsaved = ("untold",)
+    section = Section("column_watch", 1, told=list)
 
     def __init__(self, encoder: Encoder) -> None:
         self.encoder = encoder

@@ -32,20 +32,6 @@ class EncodedRows(State):
     keyed_column: Ints2
     keyed_cell: Ints2  # its index in the batch; complemented (~) if it is one code and not text or an array
 
-    scratch = (
-        "step",
-        "serve",
-        "label",
-        "values",
-        "codes",
-        "scores",
-        "linear",
-        "keyed_count",
-        "keyed_column",
-        "keyed_cell",
-    )
-    unsaved = ("count", "best", "second")
-
     def resize(self, width: int, class_room: int) -> None:
         length = min(max(_MOST_CELLS // max(width, class_room, 1), 8), _MOST_ROWS)
         if self.values.shape == (length, width) and self.scores.shape[1] == class_room:

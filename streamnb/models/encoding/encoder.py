@@ -6,7 +6,9 @@ from streamnb.core.batch import ELEMENT, Batch
 from streamnb.core.cells import MISSING_BITS, is_missing, is_number
 from streamnb.core.intrinsics import bits_to_double, double_to_bits
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, Section
 from streamnb.core.state import Bools, Ints, Longs, State
+from streamnb.models.axes import COLUMNS
 from streamnb.models.base import ModelOptions, Work
 from streamnb.models.encoding.codebook import (
     Codebook,
@@ -54,8 +56,19 @@ class Encoder(State):
     telling: Ints
     telling_count: int
 
-    scratch = ("cell", "telling")
-    unsaved = ("forced_categorical", "forced_text", "telling_count", "pauses_to_explain")
+    section = Section(
+        "encoder",
+        1,
+        steps=int,
+        next_look=int,
+        learned=int,
+        next_tick=int,
+        outgrown=bool,
+        has_arrays=Array(np.bool_, COLUMNS),
+        overflowed=Array(np.bool_, COLUMNS),
+        last_seen=Array(np.int64, COLUMNS),
+        sightings=Array(np.int64, COLUMNS),
+    )
 
     def __init__(self, options: ModelOptions, keys: bool, learns_unlabelled: bool) -> None:
         self.columns = ColumnSlots(1 << 30 if options.offline else PROMPT_ADMISSIONS)
@@ -72,7 +85,7 @@ class Encoder(State):
         text = np.isin(admitted, np.array(self.forced_text, np.int64))
         self.book.open_columns(slots, categorical | text)
         self.text.open_columns(width, slots, categorical, text)
-        self.cell, self.telling = np.zeros((2, width), np.int32)
+        self._make_work_arrays()
         self.has_arrays, self.overflowed = (
             np.resize(self.has_arrays, width),
             np.resize(self.overflowed, width),
@@ -80,6 +93,13 @@ class Encoder(State):
         self.last_seen, self.sightings = np.resize(self.last_seen, width), np.resize(self.sightings, width)
         self.has_arrays[slots] = self.overflowed[slots] = False
         self.last_seen[slots], self.sightings[slots] = self.steps, 0
+
+    def restored(self) -> None:
+        self.book.index_items()
+        self._make_work_arrays()
+
+    def _make_work_arrays(self) -> None:
+        self.cell, self.telling = np.zeros((2, self.book.width), np.int32)
 
 
 @inner

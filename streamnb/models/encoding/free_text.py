@@ -4,7 +4,9 @@ import numpy as np
 
 from streamnb.core.batch import Batch
 from streamnb.core.kernel import inner
+from streamnb.core.sections import Array, Section
 from streamnb.core.state import Bools, Floats2, Longs, State
+from streamnb.models.axes import COLUMNS
 
 _SEEN, _NOVEL, _PHRASES, _SENTENCES, _LONG = range(5)
 _MANY_VALUES = 48
@@ -22,6 +24,15 @@ class TextColumns(State):
     was_text: Bools
     decided: Bools  # by the user
     counters: Floats2
+
+    section = Section(
+        "text_columns",
+        1,
+        is_text=Array(np.bool_, COLUMNS),
+        was_text=Array(np.bool_, COLUMNS),
+        decided=Array(np.bool_, COLUMNS),
+        counters=Array(np.float64, COLUMNS, _LONG + 1),
+    )
 
     def __init__(self, enabled: bool) -> None:
         self.enabled = enabled

@@ -55,8 +55,6 @@ class Keys(State):
     start: Ints  # where the key lies in the batch's text
     end: Ints
 
-    unsaved = ("letters", "count", "key", "kind", "column", "start", "end")
-
     def __init__(self, rich: bool) -> None:
         self.rich = rich
         self.letters = _letter_table()

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from streamnb.core.kernel import kernel
+from streamnb.core.sections import Section
 from streamnb.core.state import Longs
 from streamnb.models.base import ModelOptions, ModelReport, Work
 from streamnb.models.encoding.encoded_rows import EncodedRows
@@ -17,6 +18,7 @@ from streamnb.models.window_model import WindowModel
 class Aode(WindowModel):
     period = 4096
     explains_as_it_scores = True
+    section = Section("aode", 1, counts=Counts.fields(), families=Families.fields())
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
@@ -27,6 +29,11 @@ class Aode(WindowModel):
     def rebuild(self) -> None:
         self.counts.recount(self.window, self.class_room)
         self.families.recount(self.window, self.families.every_pair())
+        self.estimators.resize()
+
+    def restored(self) -> None:
+        super().restored()
+        self.families.restored()
         self.estimators.resize()
 
     def on_refit(self) -> None:

@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, At, Section
 from streamnb.core.state import Bools, Bytes, Floats, Longs, State
+from streamnb.models.axes import COLUMNS
 from streamnb.models.base import ModelOptions, ModelReport, Work
 from streamnb.models.encoding.encoded_rows import EncodedRows
 from streamnb.models.papers.planned import PlannedModel
@@ -46,11 +48,24 @@ class NetworkModel(PlannedModel):
 
     explains_as_it_scores = True
     smoothing = 1.0
+    section = Section(
+        "bayes_network",
+        1,
+        counts=Counts.fields(),
+        families=At("network.families", Families.fields()),
+        used=At("network.used", Array(np.bool_, COLUMNS)),
+        family=At("network.family", Array(np.int64, COLUMNS)),
+        stand_in=At("network.stand_in", Array(np.uint8, COLUMNS)),
+    )
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
         self.counts = Counts(self.book)
         self.network = Network(self.counts, self.smoothing)
+
+    def restored(self) -> None:
+        super().restored()
+        self.network.families.restored()
 
     def plan_fully(self) -> None:
         self.network.families.catch_up(self.window)

@@ -7,7 +7,9 @@ from typing import ClassVar
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, At, Axis, Section, UpTo
 from streamnb.core.state import Bools, Bytes, Floats, Floats2, Longs, State
+from streamnb.models.axes import CLASS_ROOM, WINDOW_ROWS
 from streamnb.models.base import ModelOptions, ModelReport, Work
 from streamnb.models.encoding.encoded_rows import EncodedRows
 from streamnb.models.papers.planned import PlannedModel
@@ -25,6 +27,8 @@ from streamnb.models.shared.counts import Counts, add
 from streamnb.models.shared.families import MOST_CELLS
 from streamnb.models.shared.window import Window, is_full, place_of, push
 
+_MEMBERS = Axis("members")
+
 
 class Committee(State):
     """The members lie side by side in one count table: member `m` has the classes from `m * class_room`."""
@@ -36,8 +40,6 @@ class Committee(State):
     row_weight: Floats2  # [member, place]; 0 for a row that it does not count
     own_scores: Floats2  # [member, class]
 
-    scratch = ("own_scores",)
-
     def __init__(self, counts: Counts) -> None:
         self.counts = counts
 
@@ -47,6 +49,14 @@ class BoostedBayes(PlannedModel):
 
     explains_as_it_scores = True
     parameter_ranges: ClassVar = {**PlannedModel.parameter_ranges, "rounds": Range(10, 1, 100)}
+    section = Section(
+        "boosted",
+        1,
+        counts=At("committee.counts", Counts.fields(_MEMBERS * CLASS_ROOM)),
+        error=At("committee.error", Array(np.float64, Axis("voters"))),
+        row_weight=At("committee.row_weight", Array(np.float64, _MEMBERS, WINDOW_ROWS)),
+        member=UpTo(_MEMBERS),
+    )
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
@@ -59,11 +69,19 @@ class BoostedBayes(PlannedModel):
         if committee.row_weight.shape != (members, self.window.capacity):
             committee.row_weight = np.zeros((members, self.window.capacity))
             committee.row_weight[0], committee.error, self.member = 1, np.zeros(0), 0
-        committee.class_room, committee.ones = self.class_room, np.ones(self.book.width)
-        committee.own_scores = np.zeros((members, self.class_room))
+        self._make_work_arrays()
         committee.counts.clear(members * self.class_room)
         for member in range(members):
             _count(committee, self.window, member, 1.0)
+
+    def restored(self) -> None:
+        super().restored()
+        self._make_work_arrays()
+
+    def _make_work_arrays(self) -> None:
+        committee = self.committee
+        committee.class_room, committee.ones = self.class_room, np.ones(self.book.width)
+        committee.own_scores = np.zeros((len(committee.row_weight), self.class_room))
 
     def on_drift(self, fresh_rows: int) -> None:
         self.committee.error = np.zeros(0)

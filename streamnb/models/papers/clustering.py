@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from streamnb.core.sections import RANDOM_STATE, Array, Section
 from streamnb.core.state import Longs
 from streamnb.models.base import ModelOptions, ModelReport, Work
 from streamnb.models.encoding.binning import Binning
@@ -32,6 +33,9 @@ class Clustering(PlannedModel):
     parameter_ranges: ClassVar = {"clusters": Range(16, 1, _NAMES), "threshold": Range(math.nan, 0.0, 10.0)}
     period = 512
     explains_as_it_scores = True
+    section = Section(
+        "clustering", 1, last_used=Array(np.int64, _NAMES), steps=int, last_change=int, random=RANDOM_STATE
+    )
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
@@ -57,6 +61,10 @@ class Clustering(PlannedModel):
         places = self._sample()
         self.mixture.measure_columns()
         self.mixture.fit(self.window, places, self.window.label[places].astype(np.int64))
+
+    def restored(self) -> None:
+        super().restored()
+        self.mixture.restored()
 
     def abandon_round(self) -> None:
         self.steps = self.last_change = 0

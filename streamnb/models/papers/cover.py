@@ -28,9 +28,6 @@ class Cover(State):
     matching: Words
     complete: Words  # the rows that lack none of its columns
 
-    scratch = ("blocks", "sizes", "single", "matching", "complete")
-    unsaved = ("count",)
-
     def __init__(self, bitsets: Bitsets) -> None:
         self.bitsets = bitsets
         self.blocks, self.sizes = np.zeros((MOST_BLOCKS, LONGEST), np.int64), np.zeros(MOST_BLOCKS, np.int64)

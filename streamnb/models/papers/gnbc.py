@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from streamnb.core.kernel import kernel
+from streamnb.core.sections import Section
 from streamnb.core.state import Bytes2, Floats, Ints2, Longs, Singles2, Singles3
 from streamnb.models.base import ModelOptions, ModelReport, ModelStats
 from streamnb.models.papers.planned import PlannedModel
@@ -30,6 +31,7 @@ class GeneticBayes(PlannedModel, WeightedBayes):
         "generations": Range(50, 1, 1000),
         "diversity": Range(0.1, 0.0, 1.0),
     }
+    section = Section("gnbc", 1, age=int, last_gain=int)
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, At, Axis, Section
 from streamnb.core.state import Bytes, Floats, Ints2, Longs, State, Words
 from streamnb.models.base import ModelOptions, ModelStats, PatternReport, Work
 from streamnb.models.encoding.codebook import CODES
@@ -58,8 +59,6 @@ class Search(State):
     rows: Words
     own_rows: Words
 
-    scratch = ("naive", "free", "merit", "rows", "own_rows")
-
     def __init__(self, cover: Cover) -> None:
         self.cover = cover
         self.free, self.merit = np.zeros(2 * MOST_BLOCKS, np.int64), np.zeros(2 * MOST_BLOCKS)
@@ -75,6 +74,14 @@ class FrequentPatterns(PlannedModel):
         "support": Range(0.01, 0.0, 1.0),
         "length": Range(4, 2, LONGEST),
     }
+    section = Section(
+        "lazy_patterns",
+        1,
+        counts=Counts.fields(),
+        bitsets=Bitsets.fields(),
+        columns=At("search.columns", Array(np.int64, Axis("searched columns"))),
+        recent=Array(np.int32, Axis("blocks"), LONGEST),
+    )
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
@@ -88,6 +95,13 @@ class FrequentPatterns(PlannedModel):
     def rebuild(self) -> None:
         self.counts.recount(self.window, self.class_room)
         self.bitsets.recount(self.window)
+        self._make_work_arrays()
+
+    def restored(self) -> None:
+        super().restored()
+        self._make_work_arrays()
+
+    def _make_work_arrays(self) -> None:
         self.cover.resize()
         self.search.naive = np.zeros(self.class_room)
         self.search.rows, self.search.own_rows = np.zeros((2, self.bitsets.words), np.uint64)

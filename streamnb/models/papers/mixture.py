@@ -6,7 +6,9 @@ import numpy as np
 
 from streamnb.core.cells import is_number
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, Axis, Section
 from streamnb.core.state import Bytes, Floats, Floats2, Floats3, Longs, State
+from streamnb.models.axes import COLUMNS
 from streamnb.models.base import Work
 from streamnb.models.encoding.codebook import Codebook
 from streamnb.models.encoding.encoded_rows import EncodedRows
@@ -27,6 +29,7 @@ _LEAST_VARIANCE = 1e-4
 _MEAN, _VARIANCE, _ROWS = range(3)
 # After a fit, these take the places of variance and rows.
 _SHARPNESS, _HEIGHT = _VARIANCE, _ROWS
+_COMPONENTS, _NUMERIC = Axis("components"), Axis("numeric columns")
 
 
 class Mixture(State):
@@ -40,10 +43,23 @@ class Mixture(State):
     normals: Floats3  # [component, numeric column, statistic]
     point: Floats  # the row at hand, in spans
 
-    scratch = ("point",)
+    section = Section(
+        "mixture",
+        1,
+        counts=Counts.fields(_COMPONENTS),
+        names=Array(np.int64, _COMPONENTS),
+        counted=Array(np.float64, COLUMNS),
+        numeric=Array(np.int64, _NUMERIC),
+        origin=Array(np.float64, _NUMERIC),
+        span=Array(np.float64, _NUMERIC),
+        normals=Array(np.float64, _COMPONENTS, _NUMERIC, 3),
+    )
 
     def __init__(self, book: Codebook) -> None:
         self.counts = Counts(book)
+
+    def restored(self) -> None:
+        self.point = np.zeros(len(self.numeric))
 
     def measure_columns(self) -> None:
         book = self.counts.book

@@ -30,9 +30,6 @@ class Estimators(State):
     missing_item: Longs
     values: Floats
 
-    scratch = ("parent", "layer", "product", "scale", "folded", "item", "missing_item", "values")
-    unsaved = ("count",)
-
     def __init__(self, families: Families) -> None:
         self.families = families
 

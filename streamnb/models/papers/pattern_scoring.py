@@ -51,8 +51,6 @@ class Scorer(State):
     naive: Floats
     shared: Longs
 
-    scratch = ("base", "naive", "shared")
-
     def __init__(self, cover: Cover, estimators: Estimators, chained: bool) -> None:
         self.cover, self.estimators, self.chained = cover, estimators, chained
         self.shared = np.zeros(LONGEST, np.int64)

@@ -6,7 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from streamnb.core.sections import Array, Axis, Section, UpTo
 from streamnb.core.state import Ints, Ints2, Longs, Longs2
+from streamnb.models.axes import COLUMNS
 from streamnb.models.base import ModelOptions, ModelStats, PatternReport
 from streamnb.models.encoding.codebook import CODES
 from streamnb.models.papers.bayes_network import Network, NetworkModel
@@ -18,6 +20,7 @@ from streamnb.models.shared.families import NONE
 from streamnb.models.shared.miner import (
     ALL_ROWS,
     LENGTH,
+    MINED_WORDS,
     OPPOSING,
     OWN,
     TARGET,
@@ -44,6 +47,17 @@ class RuleSelectionAndEdges(NetworkModel):
         "confidence": Range(math.nan, 0.0, 1.0),
     }
     selects, adds_edges = True, True
+    section = Section(
+        "rules",
+        1,
+        bitsets=Bitsets.fields(Axis("mined items"), Axis("mined classes"), MINED_WORDS),
+        parents=Array(np.int64, COLUMNS, 2),
+        phase=UpTo(_TRIALS),
+        level=UpTo(len(_THRESHOLDS) - 1),
+        proposals=list,
+        rules=Array(np.int32, Axis("rules"), 3),
+        rule_count=int,
+    )
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
@@ -66,6 +80,10 @@ class RuleSelectionAndEdges(NetworkModel):
         self._wire(self.network, self.parents)
         if self.phase != _TRIALS:
             self.abandon_round()
+
+    def restored(self) -> None:
+        super().restored()
+        self.miner.restored()
 
     def on_recoded(self) -> None:
         self.rules = self.rules[:0]

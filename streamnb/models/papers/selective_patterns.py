@@ -8,7 +8,9 @@ from typing import ClassVar
 import numpy as np
 
 from streamnb.core.kernel import kernel
+from streamnb.core.sections import Array, At, Axis, Section, UpTo
 from streamnb.core.state import Bools, Ints2, Longs, Words2
+from streamnb.models.axes import CLASS_ROOM
 from streamnb.models.base import ModelOptions, ModelReport, ModelStats, PatternReport, Work
 from streamnb.models.encoding.codebook import CODES
 from streamnb.models.papers.cover import Cover
@@ -57,6 +59,22 @@ class PatternBayes(PlannedModel):
     }
     explains_as_it_scores = True
     one_dependence, chained = False, False
+    section = Section(
+        "selective_patterns",
+        1,
+        counts=Counts.fields(),
+        families=Families.fields(),
+        bitsets=Bitsets.fields(),
+        unmatched=At("scorer.unmatched", Array(np.float64, CLASS_ROOM)),
+        phase=UpTo(_MINING),
+        stale=bool,
+        tried=UpTo(len(_CHOICES)),
+        best=UpTo(len(_CHOICES) - 1),
+        best_gain=int,
+        best_unmatched=Array(np.float64, Axis("classes at the best trial")),
+        thresholds=list,
+        cells=Array(np.int32, Axis("patterns"), LONGEST),
+    )
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
@@ -80,6 +98,12 @@ class PatternBayes(PlannedModel):
         self.bitsets.recount(self.window)
         self.scorer.resize()
         self.stale |= shape != self.bitsets.classes.shape
+
+    def restored(self) -> None:
+        super().restored()
+        self.families.restored()
+        self.miner.restored()
+        self.scorer.resize()
 
     def on_refit(self) -> None:
         if self.one_dependence and self.families.wants_other_parents():

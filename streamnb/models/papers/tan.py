@@ -5,7 +5,9 @@ import math
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, Axis, Section
 from streamnb.core.state import Floats2, Longs
+from streamnb.models.axes import COLUMNS
 from streamnb.models.base import ModelOptions
 from streamnb.models.papers.bayes_network import Network, NetworkModel, count_in_context
 from streamnb.models.shared.families import NONE
@@ -17,6 +19,12 @@ class TreeAugmented(NetworkModel):
     """A round measures what each possible parent would gain each column, and then grows the tree."""
 
     smoothing = 0.5
+    section = Section(
+        "tan",
+        1,
+        parent=Array(np.int64, COLUMNS),
+        gains=Array(np.float64, Axis("measured families"), COLUMNS),
+    )
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)

@@ -3,7 +3,9 @@
 import numpy as np
 
 from streamnb.core.kernel import kernel
+from streamnb.core.sections import Array, Section
 from streamnb.core.state import Floats, Longs
+from streamnb.models.axes import COLUMNS
 from streamnb.models.base import ModelOptions, Work
 from streamnb.models.encoding.encoded_rows import EncodedRows
 from streamnb.models.shared.bayes import explain_score, score, two_likeliest, wants_evidence
@@ -16,6 +18,7 @@ class WeightedBayes(WindowModel):
     """A subclass's planner sets `weights`. A new column starts at 1, and 0 leaves a column out."""
 
     explains_as_it_scores = True
+    section = Section("weighted_bayes", 1, counts=Counts.fields(), weights=Array(np.float64, COLUMNS))
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)

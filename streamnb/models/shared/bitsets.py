@@ -4,10 +4,14 @@ import numpy as np
 
 from streamnb.core.intrinsics import popcount
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, Axis, Fields
 from streamnb.core.state import Bytes, Longs, State, Words, Words2
+from streamnb.models.axes import CLASS_ROOM, ITEM_ROOM, WINDOW_ROWS
 from streamnb.models.encoding.encoded_rows import EncodedRows
 from streamnb.models.shared.counts import Counts
 from streamnb.models.shared.window import Window, is_full, place_of
+
+_WINDOW_WORDS = WINDOW_ROWS.in_groups_of(64)
 
 
 class Bitsets(State):
@@ -17,6 +21,10 @@ class Bitsets(State):
 
     def __init__(self, counts: Counts) -> None:
         self.counts = counts
+
+    @staticmethod
+    def fields(items: Axis = ITEM_ROOM, classes: Axis = CLASS_ROOM, words: Axis = _WINDOW_WORDS) -> Fields:
+        return {"items": Array(np.uint64, items, words), "classes": Array(np.uint64, classes, words)}
 
     @property
     def words(self) -> int:

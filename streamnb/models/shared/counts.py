@@ -3,7 +3,9 @@
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, Axis, Fields
 from streamnb.core.state import Bytes, Floats, Floats2, Ints, State
+from streamnb.models.axes import CLASS_ROOM, COLUMNS, ITEM_ROOM
 from streamnb.models.encoding.codebook import Codebook
 from streamnb.models.encoding.encoded_rows import EncodedRows
 from streamnb.models.shared.window import Window, is_full, place_of, push
@@ -20,6 +22,15 @@ class Counts(State):
 
     def __init__(self, book: Codebook) -> None:
         self.book = book
+
+    @staticmethod
+    def fields(class_room: Axis = CLASS_ROOM) -> Fields:
+        return {
+            "classes": Array(np.float64, class_room),
+            "single": Array(np.float64, ITEM_ROOM, class_room),
+            "item_rows": Array(np.int32, ITEM_ROOM),
+            "values": Array(np.int32, COLUMNS),
+        }
 
     def clear(self, class_room: int) -> None:
         self.classes = np.zeros(class_room)

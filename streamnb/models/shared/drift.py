@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from streamnb.core.kernel import inner
+from streamnb.core.sections import Array, Section, UpTo
 from streamnb.core.state import Floats, State
 
 BLOCK_ROWS = 16
@@ -22,6 +23,17 @@ class Drift(State):
     rows_in_block: int
     # Set when the error rises, to the number of rows that had been observed before the rise.
     risen_at: int
+
+    section = Section(
+        "drift",
+        1,
+        cumulative=Array(np.float64, _BLOCKS),
+        blocks=int,
+        first_block=int,
+        errors=float,
+        rows_in_block=UpTo(BLOCK_ROWS),
+        risen_at=int,
+    )
 
     def __init__(self) -> None:
         self.cumulative = np.zeros(_BLOCKS)

@@ -3,7 +3,9 @@
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, Axis, Fields, UpTo
 from streamnb.core.state import Bytes, Ints3, Longs, Longs2, Shorts, State
+from streamnb.models.axes import CLASS_ROOM, ITEM_ROOM
 from streamnb.models.encoding.codebook import CODES
 from streamnb.models.encoding.encoded_rows import EncodedRows
 from streamnb.models.shared.association import ranked_columns
@@ -36,10 +38,23 @@ class Families(State):
     table: Ints3
     items: Longs
 
-    scratch = ("items",)
-
     def __init__(self, counts: Counts) -> None:
         self.counts = counts
+
+    @staticmethod
+    def fields() -> Fields:
+        families = Axis("families")
+        return {
+            "members": Array(np.int64, families, 3),
+            "start": Array(np.int64, families),
+            "layer_of": Array(np.int16, Axis("contexts")),
+            "layers": Array(np.int64, families),
+            "counted": UpTo(families),
+            "table": Array(np.int32, Axis("layers"), ITEM_ROOM, CLASS_ROOM),
+        }
+
+    def restored(self) -> None:
+        self.items = np.zeros(self.counts.book.width, np.int64)
 
     @property
     def most_layers(self) -> int:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamnb.core.saved import Saved
+from streamnb.core.sections import RANDOM_STATE, Array, Axis, Section
 from streamnb.core.state import Bools, Floats
 
 _HISTORY = 200
@@ -15,6 +16,15 @@ class GeneticSearch(Saved):
     The population lives on between calls, so the search follows a fitness function that changes.
     No mask is empty or has more than `most_bits` bits. The first is the best of the last generation.
     """
+
+    section = Section(
+        "genetic_search",
+        1,
+        masks=Array(np.bool_, Axis("population"), Axis("genes")),
+        generations=int,
+        history=list,
+        random=RANDOM_STATE,
+    )
 
     def __init__(self, population: int, seed: int, most_bits: int | None = None) -> None:
         self.random = np.random.default_rng(seed % 2**64)

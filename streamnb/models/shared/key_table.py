@@ -3,8 +3,10 @@
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, Axis, Fields, Length, UpTo
 from streamnb.core.simd import LANES, load, padded, splat, store
 from streamnb.core.state import Bools, Longs, Singles2, State
+from streamnb.models.axes import STRIDE
 
 _WAYS = 4
 _FIRST_PLACES = 1 << 10
@@ -30,6 +32,16 @@ class KeyTable(State):
         self.stride = LANES
         self.key = np.zeros(_WAYS, np.int64)
         self.rows = np.zeros((_WAYS, LANES + vectors * LANES), np.float32)
+
+    @staticmethod
+    def fields(vectors: int) -> Fields:
+        places = Axis("places")
+        return {
+            "key": Array(np.int64, places),
+            "rows": Array(np.float32, places, STRIDE * vectors + LANES),
+            "stride": Length(STRIDE),
+            "entered": UpTo(places),
+        }
 
     def wants_to_grow(self, further: int) -> bool:
         places = len(self.key)

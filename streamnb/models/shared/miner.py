@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, Axis, Section, UpTo
 from streamnb.core.state import Floats, Ints, Ints2, Longs, State, Words, Words2
 from streamnb.models.encoding.codebook import CODES
 from streamnb.models.shared.bitsets import Bitsets, intersect, item_of, narrow, overlap
@@ -23,6 +24,10 @@ LENGTH = LONGEST + 4
 _NEXT = LONGEST + 5  # the first of `Miner.cells` that may extend it
 ALL_ROWS = -1
 _ENDLESS = np.iinfo(np.int32).max
+
+# As they were when the search began.
+MINED_WORDS, _TARGETS = Axis("mined words"), Axis("targets")
+_QUEUE_ROOM = Axis("queue room")
 
 
 def least_rows(share: float, rows: Floats) -> Longs:
@@ -61,10 +66,28 @@ class Miner(State):
     work_left: int
     spare: Words2
 
-    scratch = ("spare",)
+    section = Section(
+        "miner",
+        1,
+        mask=Array(np.uint64, MINED_WORDS),
+        cells=Array(np.int32, Axis("mined cells")),
+        target_rows=Array(np.float64, _TARGETS),
+        least_own=Array(np.int64, _TARGETS),
+        most_opposing=Array(np.int64, _TARGETS),
+        longest=UpTo(LONGEST),
+        queue=Array(np.int32, _QUEUE_ROOM, _NEXT + 1),
+        size=UpTo(_QUEUE_ROOM),
+        cursor=UpTo(_QUEUE_ROOM),
+        level_end=UpTo(_QUEUE_ROOM),
+        work_left=int,
+    )
 
     def __init__(self, bitsets: Bitsets) -> None:
         self.bitsets = bitsets
+        self.queue = np.zeros((0, _NEXT + 1), np.int32)
+
+    def restored(self) -> None:
+        self.spare = np.zeros((3, len(self.mask)), np.uint64)
 
     @property
     def found(self) -> Ints2:

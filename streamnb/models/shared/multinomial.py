@@ -5,8 +5,10 @@ import math
 import numpy as np
 
 from streamnb.core.kernel import inner
+from streamnb.core.sections import Array, Section
 from streamnb.core.simd import LANES
 from streamnb.core.state import Floats, Floats2, Longs, State
+from streamnb.models.axes import CLASS_ROOM, COLUMNS
 from streamnb.models.base import Work
 from streamnb.models.encoding.encoder import Encoder
 from streamnb.models.encoding.tokens import Keys
@@ -30,12 +32,22 @@ class KeyCounts(State):
     place: Longs  # per key in hand
     scale: Floats  # per class, for the column in hand
 
-    scratch = ("place", "scale")
+    section = Section(
+        "key_counts",
+        1,
+        table=KeyTable.fields(vectors=1),
+        totals=Array(np.float64, COLUMNS, CLASS_ROOM),
+        owners=Array(np.int64, COLUMNS),
+        grow_at=int,
+    )
 
     def __init__(self) -> None:
         self.keys, self.table = Keys(rich=False), KeyTable(1)
         self.place = np.zeros(len(self.keys.key), np.int64)
         self.owners = np.zeros(0, np.int64)
+
+    def restored(self) -> None:
+        self.scale = np.zeros(self.totals.shape[1])
 
     def fit(self, columns: Longs, class_room: int) -> None:
         """Make room for further keys, classes and columns. `columns` are their keys, by slot."""

@@ -4,7 +4,9 @@ import numpy as np
 
 from streamnb.core.cells import is_missing, is_number
 from streamnb.core.kernel import inner, kernel
+from streamnb.core.sections import Array, Section, UpTo
 from streamnb.core.state import Bytes2, Floats2, Ints, Ints2, Longs, State
+from streamnb.models.axes import COLUMNS, WINDOW_ROWS
 from streamnb.models.encoding.codebook import CODES, Codebook, bin_code, entry_code, nearest_code
 from streamnb.models.encoding.encoded_rows import EncodedRows
 
@@ -25,7 +27,17 @@ class Window(State):
     # [column, code]: a code that the rows with this code had before the last `recode`.
     former_code: Bytes2
 
-    scratch = ("former_code",)
+    section = Section(
+        "window",
+        1,
+        length=int,
+        values=Array(np.float64, WINDOW_ROWS, COLUMNS),
+        codes=Array(np.uint8, WINDOW_ROWS, COLUMNS),
+        label=Array(np.int32, WINDOW_ROWS),
+        size=UpTo(WINDOW_ROWS),
+        head=UpTo(WINDOW_ROWS),
+        pushed=int,
+    )
 
     def __init__(self, length: int, most_cells: int) -> None:
         self.length, self.most_cells = length, most_cells

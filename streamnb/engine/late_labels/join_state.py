@@ -1,0 +1,45 @@
+"""What the join's kernels share."""
+
+from streamnb.core.batch import Batch
+from streamnb.core.sections import Section
+from streamnb.core.state import Floats, State
+from streamnb.engine.counters import Counters
+from streamnb.engine.late_labels.known_ids import KnownIds
+from streamnb.engine.late_labels.waiting_rows import WaitingRows
+from streamnb.engine.roles.row_roles import RowRoles
+from streamnb.engine.steps import Steps
+
+NEVER = 1 << 62
+
+
+class Join(State):
+    roles: RowRoles
+    steps: Steps
+    waiting: WaitingRows
+    ids: KnownIds
+    counters: Counters
+
+    delay: int
+    wait_rows: int
+    wait_seconds: float  # infinite unless the wait is a duration
+    default: int  # the slot of `--default-label`, or `NO_LABEL`
+    held_before: int  # rows predicted before so many keep the labels that they hold
+    most_rows: int
+    most_bytes: int
+
+    # The records in hand.
+    batch: Batch  # as the model is to see them
+    row: int
+    stop: int
+    times: Floats
+    timed_row: int  # the last one whose time was taken
+    text_end: int  # in the steps' batch
+    room_needed: int
+    ready: int  # an entry that has just got its label and is learned next, or -1
+
+    clock: float  # the latest event time; NaN before the first
+    doubted_time: float
+    share: float  # of the ids, that the hash sample keeps
+    share_set_at: int
+
+    section = Section("join", 1, clock=float, doubted_time=float, share=float, share_set_at=int)

@@ -1,0 +1,90 @@
+"""The ids that no row waits under: those whose row has left, and those whose label came first."""
+
+import numpy as np
+
+from streamnb.core import limits
+from streamnb.core.kernel import inner
+from streamnb.core.key_index import NO_KEY, KeyIndex, add, find
+from streamnb.core.sections import Section
+from streamnb.core.state import State
+from streamnb.engine.counters import Counters
+from streamnb.engine.roles.label_book import NO_LABEL
+
+# How a row ended.
+LABELLED, EXPIRED, SAMPLED_OUT = range(3)
+# Notes on an early label.
+EARLY_SLOT, EARLY_ROW = range(2)
+# Early labels are looked over each time so many rows have been predicted, and get at least as long to join.
+SWEEP_ROWS = 100_000
+
+
+class KnownIds(State):
+    counters: Counters
+    finished: KeyIndex  # the latest ids that no longer wait, each with how it ended
+    early: KeyIndex  # labels that wait for their row
+    # The early labels before this entry were overtaken: a label that came after them has met its row.
+    overtaken: int
+    last_early_join: int
+    next_sweep: int
+    most_early: int
+
+    section = Section(
+        "known_ids",
+        1,
+        finished=KeyIndex.fields(notes=1),
+        early=KeyIndex.fields(notes=2),
+        overtaken=int,
+        last_early_join=int,
+        next_sweep=int,
+    )
+
+    def __init__(self, counters: Counters) -> None:
+        self.counters = counters
+        self.finished = KeyIndex(limits.REMEMBERED_IDS, 1)
+        self.most_early = limits.EARLY_LABELS
+        self.early = KeyIndex(self.most_early * 9 // 8, 2)
+        self.next_sweep = SWEEP_ROWS
+
+    def restored(self) -> None:
+        self.finished.relink()
+        self.early.relink()
+
+    def void(self, slot: int) -> None:
+        labels = self.early.used_notes[:, EARLY_SLOT]
+        labels[labels == slot] = NO_LABEL
+
+    def tidy_early(self) -> None:
+        """Close the gaps that joined labels left, and past the limit give up the oldest eighth."""
+        entries = np.flatnonzero(self.early.used_keys)
+        self._keep_early(entries[len(entries) // 8 :] if len(entries) > self.most_early else entries)
+
+    def sweep_early(self) -> None:
+        """Give up labels whose rows will not come, but only once they keep a source of labels waiting.
+
+        Age alone does not tell: a file of rare labels runs millions of rows ahead of the input.
+        """
+        now = self.counters.predictions
+        self.next_sweep = now + SWEEP_ROWS
+        if self.counters.early_waiting < self.most_early * 0.9:
+            return
+        entries = np.flatnonzero(self.early.used_keys)
+        age = (now - self.early.notes[entries, EARLY_ROW].astype(np.int64)) & 0xFFFF_FFFF
+        stuck = now - self.last_early_join >= 2 * SWEEP_ROWS
+        self._keep_early(entries[(age < SWEEP_ROWS) | ((entries >= self.overtaken) & (not stuck))])
+
+    def _keep_early(self, entries: np.typing.NDArray[np.intp]) -> None:
+        self.counters.unmatched_labels += self.counters.early_waiting - len(entries)
+        self.counters.early_waiting = len(entries)
+        self.overtaken = int(np.searchsorted(entries, self.overtaken))
+        self.early.keep(entries)
+
+
+@inner
+def remember(ids: KnownIds, key: int, outcome: int) -> None:
+    if key != NO_KEY:
+        entry = find(ids.finished, key)
+        if entry < 0:
+            entry = add(ids.finished, key)
+        else:
+            ids.counters.reused_ids += 1
+        ids.finished.notes[entry, 0] = outcome

@@ -1,0 +1,1 @@
+"""From the state of any release to today's. Nothing outside this folder knows an earlier layout."""
