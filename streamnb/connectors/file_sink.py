@@ -8,8 +8,8 @@ from pathlib import Path
 import xxhash
 
 from streamnb.connectors.base import Lines
+from streamnb.connectors.call_thread import CallThread
 from streamnb.connectors.delivery import Position
-from streamnb.connectors.worker import Worker
 from streamnb.core import limits
 from streamnb.core.errors import StreamnbError, UsageError
 from streamnb.storage.failures import explained
@@ -35,19 +35,19 @@ class FileSink:
         self._known: dict[str, tuple[int, str]] = {}
         self._descriptor = -1
         self._to_replace = not remember
-        self._worker = Worker("write")
-        self._flusher = Worker("flush")
+        self._thread = CallThread("write")
+        self._flusher = CallThread("flush")
 
     async def open(self, saved: Position, rewind: bool) -> bool:
         self._known = dict(list(saved.get("files", {}).items())[-limits.REMEMBERED_FILES :])
         with explained(f"cannot write to {self._path}", UsageError):
-            return await self._worker.run(self._open, self._known.pop(str(self._path), None), rewind)
+            return await self._thread.run(self._open, self._known.pop(str(self._path), None), rewind)
 
     async def write(self, lines: Lines) -> None:
         if len(lines.data) <= _SMALL_WRITE:
             self._append(lines.data)
         else:
-            await self._worker.run(self._append, lines.data)
+            await self._thread.run(self._append, lines.data)
 
     def position(self) -> Position:
         length = os.fstat(self._descriptor).st_size
@@ -64,8 +64,8 @@ class FileSink:
 
     async def close(self) -> None:
         if self._descriptor >= 0:
-            await self._worker.run(os.close, self._descriptor)
-        self._worker.close()
+            await self._thread.run(os.close, self._descriptor)
+        self._thread.close()
         self._flusher.close()
 
     def _open(self, saved: tuple[int, str] | None, rewind: bool) -> bool:

@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from streamnb.connectors.call_thread import CallThread
 from streamnb.connectors.delivery import Delivery, Position
 from streamnb.connectors.read_files import Plan, Reading, plan_readings
-from streamnb.connectors.worker import Worker
 from streamnb.core.batch import Batch
 from streamnb.core.errors import StreamnbError
 from streamnb.formats.framing.file import FileReader
@@ -33,7 +33,7 @@ class FileSource:
         self._remember = remember
         self._scored_into = scored_into
         self._plan = Plan([Reading(str(path), path.stat().st_size) for path in paths], [], False)
-        self._worker = Worker("read")
+        self._thread = CallThread("read")
         self._deliveries = self._deliver()
         self._stopped = False
 
@@ -44,7 +44,7 @@ class FileSource:
                 # Those predictions were not kept, so asking for them again is no repetition.
                 known_files = [entry for entry in known_files if not (entry.finished and entry.scored_into)]
             try:
-                self._plan = await self._worker.run(
+                self._plan = await self._thread.run(
                     plan_readings, self._paths, known_files, self._scored_into
                 )
             except OSError as error:
@@ -55,14 +55,14 @@ class FileSource:
         return self._position(self._plan.readings)
 
     async def read(self) -> Delivery | None:
-        return None if self._stopped else await self._worker.run(next, self._deliveries, None)
+        return None if self._stopped else await self._thread.run(next, self._deliveries, None)
 
     def stop(self) -> None:
         self._stopped = True
 
     async def close(self) -> None:
-        await self._worker.run(self._deliveries.close)
-        self._worker.close()
+        await self._thread.run(self._deliveries.close)
+        self._thread.close()
 
     def _position(self, readings: list[Reading]) -> Position:
         return {"files": [vars(reading) for reading in self._plan.others + readings]}

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from streamnb.connectors.base import Lines
+from streamnb.connectors.call_thread import CallThread
 from streamnb.connectors.delivery import Delivery, Position, Raw
-from streamnb.connectors.worker import Worker
 from streamnb.core.errors import StreamnbError, UsageError
 from streamnb.formats.decoders.scan import WINDOW_BYTES
 from streamnb.formats.framing.compression import decompressed
@@ -82,7 +82,7 @@ class PipeSource:
         _enlarge(descriptor)
         self._pipe = _Interruptible(descriptor)
         self._buffered: io.BufferedReader = io.BufferedReader(self._pipe)
-        self._worker = Worker("read")
+        self._thread = CallThread("read")
         self._deliveries = self._deliver()
         # What the reader has been given and has not consumed, and its state before that.
         self._unconsumed: list[bytes] = []
@@ -95,15 +95,15 @@ class PipeSource:
         return {}
 
     async def read(self) -> Delivery | None:
-        return await self._worker.run(next, self._deliveries, None)
+        return await self._thread.run(next, self._deliveries, None)
 
     def stop(self) -> None:
         self._pipe.interrupt()
 
     async def close(self) -> None:
         self.stop()
-        await self._worker.run(self._buffered.close)
-        self._worker.close()
+        await self._thread.run(self._buffered.close)
+        self._thread.close()
 
     def _deliver(self) -> Iterator[Delivery]:
         reader = StreamReader(self._hints)
@@ -140,7 +140,7 @@ class PipeSink:
         self._place = place
         self._name = "stdout" if place == "-" else place
         self._header = header
-        self._worker = Worker("write")
+        self._thread = CallThread("write")
         self._descriptor = -1
         self._written = 0
         self._writing: asyncio.Future[None] | None = None
@@ -150,7 +150,7 @@ class PipeSink:
         with explained(f"cannot write to {self._name}", UsageError):
             # Opening a named pipe waits for its reader.
             opening = (os.dup, 1) if self._place == "-" else (os.open, self._place, os.O_WRONLY)
-            self._descriptor = await self._worker.run(*opening)
+            self._descriptor = await self._thread.run(*opening)
         _enlarge(self._descriptor)
         return False
 
@@ -161,7 +161,7 @@ class PipeSink:
                 # This cannot block, and it spares a lone row the trip to another thread.
                 self._write_all(data)
             else:
-                self._writing = self._worker.run(self._write_all, data)
+                self._writing = self._thread.run(self._write_all, data)
                 await self._writing
         except (BrokenPipeError, ConnectionResetError) as error:
             raise BrokenPipeError from error
@@ -181,8 +181,8 @@ class PipeSink:
         if self._watchdog is not None:
             self._watchdog.cancel()
         if self._descriptor >= 0:
-            self._worker.run(os.close, self._descriptor)
-        self._worker.close()
+            self._thread.run(os.close, self._descriptor)
+        self._thread.close()
 
     def _write_all(self, data: bytes) -> None:
         rest = memoryview(data)

@@ -16,6 +16,7 @@ from streamnb.formats.parsed import Hints, Parsed
 from streamnb.storage.codec import decode_snapshot, encode_snapshot
 from streamnb.storage.journal import Entry
 
+# A job's channels: its sources and its sinks.
 INPUT, LABELS, OUTPUT, REJECTS = "input", "labels", "output", "rejects"
 
 PROGRESS = Section(
@@ -27,7 +28,7 @@ PROGRESS = Section(
     hints=Dict(each.name for each in fields(Hints)),
     blank=bool,
 )
-# What a shard's state belongs to: by role, the key of a topic.
+# What a shard's state belongs to: by channel, the key of a topic.
 SHARD_TOPICS = Section("daemon.kafka", 1, topics=dict)
 _CELLS, _OFFSETS = Axis("cells"), Axis("offsets")
 # For a journal's entry, if the bytes of its records are not at hand.
@@ -72,11 +73,14 @@ class Progress:
         }
         return EngineConfig(**settings)
 
-    def position(self, role: str) -> Position:
-        return self.positions.get(role, {})
+    def redo_with(self, config: EngineConfig, hints: Hints) -> None:
+        self.config, self.hints = asdict(config), asdict(hints)
 
-    def move(self, role: str, position: Position) -> None:
-        self.positions[role] = {**self.position(role), **position}
+    def position(self, channel: str) -> Position:
+        return self.positions.get(channel, {})
+
+    def move(self, channel: str, position: Position) -> None:
+        self.positions[channel] = {**self.position(channel), **position}
 
     def added_to(self, snapshot: Snapshot) -> Snapshot:
         return snapshot.adding(PROGRESS, vars(self))
@@ -86,16 +90,16 @@ class Journalled(NamedTuple):
     """One step, to be done again."""
 
     parsed: Parsed
-    role: str
+    channel: str
     position: Position
     reject_lines: bytes
     unreadable: int  # how many records the reader refused
 
 
-def to_entry(delivery: Delivery, role: str, reject_lines: bytes) -> Entry:
+def to_entry(delivery: Delivery, channel: str, reject_lines: bytes) -> Entry:
     parsed, batch = delivery.parsed, delivery.parsed.batch
     notes: dict[str, Any] = {
-        "role": role,
+        "role": channel,
         "position": delivery.resume(None),
         "rejects": reject_lines.decode(),
         "unreadable": len(parsed.rejects),
@@ -112,11 +116,11 @@ def from_entry(entry: Entry, hints: Hints) -> Journalled:
     notes = entry.notes
     if "bookmark" in notes:
         reader = StreamReader(hints, notes["bookmark"])
-        stretches = itertools.chain(reader.feed(entry.payload), reader.finish())
-        stretch = next(parsed for parsed in stretches if parsed.bookmark["offset"] >= notes["offset"])
-        first = int(stretch.batch.position[: stretch.batch.rows].searchsorted(notes["first"]))
-        batch = slice_rows(stretch.batch, first, first + notes["rows"])
-        columns, label = stretch.columns, stretch.default_label
+        parts = itertools.chain(reader.feed(entry.payload), reader.finish())
+        part = next(parsed for parsed in parts if parsed.bookmark["offset"] >= notes["offset"])
+        first = int(part.batch.position[: part.batch.rows].searchsorted(notes["first"]))
+        batch = slice_rows(part.batch, first, first + notes["rows"])
+        columns, label = part.columns, part.default_label
     else:
         assign_fields(batch := Batch(0, 0), _BATCH, decode_snapshot(entry.payload).read(_BATCH))
         batch.names, columns, label = dict(notes["names"]), notes["columns"], notes["label"]

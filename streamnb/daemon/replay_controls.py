@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamnb.connectors.base import Source
+from streamnb.connectors.call_thread import set_within
 from streamnb.connectors.delivery import Delivery, Position
-from streamnb.connectors.worker import set_within
 from streamnb.core.errors import UsageError
 from streamnb.core.state import Floats
 from streamnb.features.timestamps import event_times, parse_time

@@ -50,10 +50,10 @@ class Recovery:
         processor, hints = Processor(self._engine, writer), Hints(**self.progress.hints)
         for entry in self._save.entries():
             step = from_entry(entry, hints)
-            self.progress.move(step.role, step.position)
+            self.progress.move(step.channel, step.position)
             self.progress.blank = False
             self._engine.count_refused(step.unreadable)
-            yield processor.process(step.parsed, labels=step.role == LABELS), step.reject_lines
+            yield processor.process(step.parsed, labels=step.channel == LABELS), step.reject_lines
 
     def snapshot(self) -> Snapshot:
         return self.progress.added_to(self._engine.snapshot() if self._engine else self._save.snapshot)

@@ -57,9 +57,9 @@ class Connections:
 async def open_sources(sources: Mapping[str, Source], progress: Progress) -> bool:
     """Returns whether they carry on with input that was left half done."""
     carries_on = {}
-    for role, source in sources.items():
-        carries_on[role] = await source.open(progress.position(role))
-        progress.move(role, source.position())
+    for channel, source in sources.items():
+        carries_on[channel] = await source.open(progress.position(channel))
+        progress.move(channel, source.position())
     if not carries_on[INPUT]:
         progress.filled_block = None
     return any(carries_on.values())
@@ -111,7 +111,9 @@ def input_source(job: Job, config: EngineConfig, monitor: Monitor) -> Source:
     return source if job.speed is None else PacedSource(source, job.speed, config.time)
 
 
-def _source(job: Job, places: tuple[str, ...], role: str, config: EngineConfig, monitor: Monitor) -> Source:
+def _source(
+    job: Job, places: tuple[str, ...], channel: str, config: EngineConfig, monitor: Monitor
+) -> Source:
     if all(map(_is_file, places)):
         scored_into = "" if config.learn else os.path.realpath(job.output)
         return FileSource(list(map(Path, places)), hints_for(config), job.state is not None, scored_into)
@@ -120,7 +122,7 @@ def _source(job: Job, places: tuple[str, ...], role: str, config: EngineConfig, 
     if is_kafka(places[0]):
         from streamnb.daemon.kafka.topic_wiring import kafka_source
 
-        return kafka_source(job, places[0], role, hints_for(config), monitor)
+        return kafka_source(job, places[0], channel, hints_for(config), monitor)
     return PipeSource(places[0], hints_for(config))
 
 

@@ -5,8 +5,8 @@ import contextlib
 
 import pytest
 
+from streamnb.connectors.call_thread import CallThread
 from streamnb.connectors.delivery import Delivery
-from streamnb.connectors.worker import Worker
 from streamnb.core.errors import StreamnbError
 from streamnb.daemon.loop.committer import LoadedEngine
 from streamnb.daemon.loop.loop import Loop
@@ -49,7 +49,7 @@ class Recorder:
         self.most_uncommitted = self.commits_during_saves = 0
         self._loaded, self._fails_at, self._saving = loaded, fails_at, False
 
-    def stage(self, role, delivery, processed):
+    def stage(self, channel, delivery, processed):
         if delivery.end == self._fails_at:
             raise StreamnbError("the step failed")
         return delivery.end
@@ -87,7 +87,7 @@ class Recorder:
 def loaded():
     engine = Engine(EngineConfig(model="nb"))
     engine.warm_up()
-    with contextlib.closing(Worker("engine")) as thread:
+    with contextlib.closing(CallThread("engine")) as thread:
         yield LoadedEngine(engine, thread, Progress())
 
 

@@ -34,6 +34,12 @@ def test_json_limits(name):
     assert (result.positions, result.refused) == ([5], [(4, "limit")])
 
 
+def test_a_message_with_a_line_break_at_the_limit_is_refused_whole():
+    long = b'{"a":"' + b"x" * (limits.RECORD_BYTES - 6) + b'\n{"tail":1}'
+    result = gather(MessageReader(HINTS).read([long, b'{"z":1}'], [4, 5]))
+    assert (result.positions, result.refused) == ([5], [(4, "limit")])
+
+
 def test_fresh_keys_in_every_record_stay_within_the_name_table():
     data = "".join(f'{{"k{number}a":1,"k{number}b":1,"k{number}c":1}}\n' for number in range(20_000))
     found = list(parse(data.encode()))

@@ -16,9 +16,9 @@ def watch(drift: Drift, errors: Bools) -> int:
     return -1
 
 
-def errors(seed, *stretches):
+def errors(seed, *phases):
     random = np.random.default_rng(seed)
-    return np.concatenate([random.random(rows) < rate for rate, rows in stretches])
+    return np.concatenate([random.random(rows) < rate for rate, rows in phases])
 
 
 def adwin_alarm(stream):

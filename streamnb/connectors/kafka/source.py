@@ -6,11 +6,11 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
+from streamnb.connectors.call_thread import CallThread
 from streamnb.connectors.delivery import Delivery, Position
 from streamnb.connectors.kafka.offset_range import OffsetRange
 from streamnb.connectors.kafka.topic import EARLIEST, LATEST, Topic
 from streamnb.connectors.kafka.topic_reader import TopicReader
-from streamnb.connectors.worker import Worker
 from streamnb.core.batch import Batch
 from streamnb.formats.framing.messages import MessageReader
 from streamnb.formats.parsed import Hints, Parsed
@@ -74,7 +74,7 @@ class KafkaSource:
         self._scored_into = scored_into
         self._reader = TopicReader(topic, {}, skip_gap=skip_gap)
         self._messages = MessageReader(hints)
-        self._worker = Worker("parse")
+        self._thread = CallThread("parse")
         self._parsed: deque[Delivery] = deque()
         self._watching: list[asyncio.Task[None]] = []
         self._first_lag = self._reported_lag = 0
@@ -85,7 +85,7 @@ class KafkaSource:
         if span is not None:
             await topic.reach()
         await topic.require()
-        await self._worker.run(self._messages.warm_up)
+        await self._thread.run(self._messages.warm_up)
         # Predictions that went to no file were not kept, so asking for them again is no repetition.
         forget = span is not None and self._scored_into.startswith("-")
         known = {} if forget else {int(name): offset for name, offset in saved.get(self._key, {}).items()}
@@ -127,7 +127,7 @@ class KafkaSource:
         for watch in self._watching:
             watch.cancel()
         self._reader.close()
-        self._worker.close()
+        self._thread.close()
 
     @property
     def _key(self) -> str:
@@ -149,7 +149,7 @@ class KafkaSource:
         name = f"topic {self._topic.name}, partition {offset_range.partition}"
         done = 1 - self._reader.lag / self._first_lag if self._first_lag else None
         position = self.position()
-        parts = await self._worker.run(parse_messages, self._messages, offset_range)
+        parts = await self._thread.run(parse_messages, self._messages, offset_range)
         for parsed in parts:
             stop = offset_range.stop if parsed is parts[-1] else parsed.bookmark["offset"]
             resume = self._resumer(position, offset_range.partition, stop)

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from streamnb.connectors.base import Lines
+from streamnb.connectors.call_thread import CallThread
 from streamnb.connectors.delivery import Delivery
-from streamnb.connectors.worker import Worker
 from streamnb.core.errors import StreamnbError
 from streamnb.daemon.loop.committer import LoadedEngine, Unsaved, WriteSnapshot
 from streamnb.daemon.processor import Processed
@@ -61,11 +61,11 @@ class FolderCommitter:
         self._monitor = monitor
         self._reporter = Reporter(monitor)
         self._on_reader_gone = on_reader_gone
-        self._speller, self._saver = Worker("spell"), Worker("save")
+        self._speller, self._saver = CallThread("spell"), CallThread("save")
         self._small_step_writer, self._large_step_writer = connections.new_writer(), connections.new_writer()
         self._stepped = self._reader_gone = False
 
-    def stage(self, role: str, delivery: Delivery, processed: Processed) -> StagedLines:
+    def stage(self, channel: str, delivery: Delivery, processed: Processed) -> StagedLines:
         self._stepped = True
         rejects = rejects_as_lines(delivery, processed.rejects) if self._connections.rejects else None
         predictions = (
@@ -75,7 +75,7 @@ class FolderCommitter:
         if delivery.rows or processed.rejects or rejects:
             self._progress.blank = False
             if self._journal is not None:
-                self._journal.journal(to_entry(delivery, role, rejects.data if rejects else b""))
+                self._journal.journal(to_entry(delivery, channel, rejects.data if rejects else b""))
         return StagedLines(delivery, processed, predictions, rejects)
 
     async def commit(self, steps: list[StagedLines]) -> None:
@@ -93,8 +93,8 @@ class FolderCommitter:
         if (folder := self._folder) is None or (self._reader_gone and self._journal is None):
             return None
         # 4. The snapshot is encoded, with where each sink stands. A new journal follows it.
-        for role, sink in self._connections.sinks.items():
-            self._progress.move(role, sink.position())
+        for channel, sink in self._connections.sinks.items():
+            self._progress.move(channel, sink.position())
         with self._monitor.busy("saving"):
             number, encoded = await self._thread.run(self._encode, folder)
         return functools.partial(self._write_snapshot, folder, number, encoded, last)

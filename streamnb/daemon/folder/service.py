@@ -2,10 +2,9 @@
 
 import contextlib
 import logging
-from dataclasses import asdict
 
 from streamnb.connectors.base import Lines
-from streamnb.connectors.worker import Worker
+from streamnb.connectors.call_thread import CallThread
 from streamnb.core.errors import UsageError
 from streamnb.daemon.folder.folder_committer import FolderCommitter, StagedLines
 from streamnb.daemon.job import Job
@@ -35,7 +34,7 @@ class _Service:
         self._monitor = monitor
         self._writer = writer_for(job)
         self._stack = contextlib.AsyncExitStack()
-        self._thread = self._stack.enter_context(contextlib.closing(Worker("engine")))
+        self._thread = self._stack.enter_context(contextlib.closing(CallThread("engine")))
         self._starting = True
         self._running: tuple[Loop[StagedLines], Connections] | None = None
 
@@ -89,7 +88,7 @@ class _Service:
             else:
                 carries_on = await open_sources(connections.sources, progress)
                 await _open_sinks(connections, progress, rewind=carries_on)
-        progress.config, progress.hints = asdict(job.engine), asdict(hints_for(engine.config))
+        progress.redo_with(job.engine, hints_for(engine.config))
         await thread.run(Processor(engine, self._writer).warm_up)
 
         loaded = LoadedEngine(engine, thread, progress)
@@ -112,13 +111,15 @@ class _Service:
         steps = recovery.redo(self._writer if OUTPUT in rewound else None)
         while step := await self._thread.run(next, steps, None):
             processed, reject_lines = step
-            for role, data in ((OUTPUT, processed.lines), (REJECTS, reject_lines)):
-                if role in rewound:
-                    await connections.sinks[role].write(Lines(data, processed.positions[:0]))
+            for channel, data in ((OUTPUT, processed.lines), (REJECTS, reject_lines)):
+                if channel in rewound:
+                    await connections.sinks[channel].write(Lines(data, processed.positions[:0]))
 
 
 async def _open_sinks(connections: Connections, progress: Progress, rewind: bool) -> set[str]:
     """Returns those that have taken back what they were given since the save."""
     return {
-        role for role, sink in connections.sinks.items() if await sink.open(progress.position(role), rewind)
+        channel
+        for channel, sink in connections.sinks.items()
+        if await sink.open(progress.position(channel), rewind)
     }

@@ -5,12 +5,12 @@ import contextlib
 import gc
 import logging
 
+from streamnb.connectors.call_thread import CallThread
 from streamnb.connectors.kafka.cluster import Unavailable
 from streamnb.connectors.kafka.membership import Membership
 from streamnb.connectors.kafka.producer import Destination, ProducerFailed, WriteRefused
 from streamnb.connectors.kafka.sink import GRACE_SECONDS
 from streamnb.connectors.kafka.source import WATCH_SECONDS
-from streamnb.connectors.worker import Worker
 from streamnb.daemon.job import Job
 from streamnb.daemon.kafka.job_topics import JobTopics
 from streamnb.daemon.kafka.recovery import preview
@@ -81,7 +81,7 @@ class _Member:
 
     async def _warm_up(self) -> None:
         """Before joining, so that a standby has nothing left to load or compile."""
-        with contextlib.closing(Worker("engine")) as thread:
+        with contextlib.closing(CallThread("engine")) as thread:
             engine = await preview(self._job, self._topics, thread)
             await thread.run(Processor(engine, JsonWriter()).warm_up)
             await thread.run(MessageReader(hints_for(engine.config)).warm_up)

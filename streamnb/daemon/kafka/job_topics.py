@@ -21,7 +21,7 @@ _GROUP_LENGTH = TOPIC_NAME_LENGTH - len(".rejects")
 
 @dataclass(frozen=True)
 class JobTopics:
-    """Topics by role. Those that are written share the output's cluster, and so one transaction."""
+    """Topics by channel. Those that are written share the output's cluster, and so one transaction."""
 
     group: str
     shards: int
@@ -72,7 +72,7 @@ class JobTopics:
     def identity(self) -> dict[str, str]:
         """What a shard's state belongs to."""
         named = {**self.sources, OUTPUT: self.sinks[OUTPUT]}
-        return {role: position_key(topic) for role, topic in named.items()}
+        return {channel: position_key(topic) for channel, topic in named.items()}
 
     async def check(self) -> None:
         """Refuse topics that cannot work together. It creates none."""
@@ -101,7 +101,7 @@ class JobTopics:
         await self.sinks[OUTPUT].ensure(self.sources[INPUT].partitions)
         if REJECTS in self.sinks:
             await self.sinks[REJECTS].ensure(1)
-        return {role: await Destination.of(topic) for role, topic in self.sinks.items()}
+        return {channel: await Destination.of(topic) for channel, topic in self.sinks.items()}
 
     async def append_rejects(self, lines: bytes) -> None:
         """To the file, if there is one."""

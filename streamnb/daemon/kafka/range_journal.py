@@ -14,7 +14,7 @@ from streamnb.connectors.kafka.topic_reader import TopicReader
 class JournalledRange(NamedTuple):
     """What finds an `OffsetRange` again, and shows that its messages are unchanged."""
 
-    role: str
+    channel: str
     partition: int
     start: int
     stop: int
@@ -22,10 +22,10 @@ class JournalledRange(NamedTuple):
     checksum: int
 
     @classmethod
-    def of(cls, role: str, offset_range: OffsetRange) -> "JournalledRange":
+    def of(cls, channel: str, offset_range: OffsetRange) -> "JournalledRange":
         first, last = int(offset_range.offsets[0]), int(offset_range.offsets[-1])
         checksum = _checksum([offset_range])
-        return cls(role, offset_range.partition, first, last + 1, len(offset_range), checksum)
+        return cls(channel, offset_range.partition, first, last + 1, len(offset_range), checksum)
 
 
 def _checksum(offset_ranges: Sequence[OffsetRange]) -> int:
@@ -46,19 +46,19 @@ def positions_after(entries: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 async def reread(
     entries: Sequence[Mapping[str, Any]], topics: Mapping[str, Topic]
 ) -> AsyncGenerator[tuple[str, OffsetRange], None]:
-    """The journalled messages again, each range with its role. Raises GapError unless they are the same."""
+    """The journalled ranges again, each with its channel. Raises GapError unless they are the same."""
     ranges = [JournalledRange(*fields) for entry in entries for fields in entry["ranges"]]
-    ends = {(wanted.role, wanted.partition): wanted.stop for wanted in ranges}
+    ends = {(wanted.channel, wanted.partition): wanted.stop for wanted in ranges}
     readers: dict[tuple[str, int], TopicReader] = {}
     try:
         for wanted in ranges:
-            role, partition = place = wanted.role, wanted.partition
+            channel, partition = place = wanted.channel, wanted.partition
             if place not in readers:
                 readers[place] = TopicReader(
-                    topics[role], {partition: wanted.start}, {partition: ends[place]}
+                    topics[channel], {partition: wanted.start}, {partition: ends[place]}
                 )
             for offset_range in await _read_range(readers[place], wanted):
-                yield role, offset_range
+                yield channel, offset_range
     finally:
         for reader in readers.values():
             reader.close()

@@ -3,13 +3,13 @@
 import contextlib
 import logging
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
+from streamnb.connectors.call_thread import CallThread
 from streamnb.connectors.kafka.fetcher import GapError
 from streamnb.connectors.kafka.offset_range import OffsetRange
 from streamnb.connectors.kafka.source import parse_messages
 from streamnb.connectors.kafka.state_log import StateLog, read_state_log
-from streamnb.connectors.worker import Worker
 from streamnb.core.errors import UsageError
 from streamnb.core.saved import Snapshot
 from streamnb.daemon.job import Job
@@ -29,7 +29,7 @@ log = logging.getLogger("streamnb")
 
 
 @dataclass
-class Recovered:
+class TakenOver:
     engine: Engine
     progress: Progress
     # Whether the state topic, as it stands, would lead to this same engine and settings again.
@@ -41,38 +41,38 @@ def shard_snapshot(engine: Engine, progress: Progress, topics: JobTopics) -> Sna
     return progress.added_to(engine.snapshot()).adding(SHARD_TOPICS, {"topics": topics.identity})
 
 
-async def preview(job: Job, topics: JobTopics, worker: Worker) -> Engine:
+async def preview(job: Job, topics: JobTopics, thread: CallThread) -> Engine:
     """An engine like the shards', so that wrong settings are refused now and not at a failover."""
     state = await read_state_log(topics.state, 0) if topics.state.partitions else StateLog()
-    snapshot = await worker.run(_last_snapshot, state, topics)
+    snapshot = await thread.run(_last_snapshot, state, topics)
     if snapshot is None:
-        return await worker.run(lambda: _restore(job, _seed(job)))
+        return await thread.run(lambda: _restore(job, _seed(job)))
     try:
-        return await worker.run(_restore, job, snapshot)
+        return await thread.run(_restore, job, snapshot)
     except UsageError as error:
         raise UsageError(f"{error} under a new --group") from None
 
 
-async def recover(job: Job, topics: JobTopics, shard: int, worker: Worker) -> Recovered:
+async def recover(job: Job, topics: JobTopics, shard: int, thread: CallThread) -> TakenOver:
     """The last owner must have been fenced, or it could commit more after we have looked."""
     state = await read_state_log(topics.state, shard)
-    snapshot = await worker.run(_last_snapshot, state, topics)
+    snapshot = await thread.run(_last_snapshot, state, topics)
     if snapshot is None:
-        return await worker.run(_begin, job, topics, shard)
+        return await thread.run(_begin, job, topics, shard)
     progress = Progress.of(snapshot)
     # Our entries must not follow another release's snapshot, which that release would take for its own.
     current = snapshot.release == VERSION and snapshot.read(SHARD_TOPICS)["topics"] == topics.identity
     settings = progress.engine_config
-    engine = await worker.run(Engine.restore, settings, snapshot)
+    engine = await thread.run(Engine.restore, settings, snapshot)
     started = time.monotonic()
-    whole = await _redo(job, topics, state, engine, Hints(**progress.hints), worker)
+    whole = await _redo(job, topics, state, engine, Hints(**progress.hints), thread)
     redo_seconds = time.monotonic() - started if state.entries else 0.0
     if state.entries:
         progress.positions, progress.blank = positions_after(state.entries), False
     if settings != job.engine:
-        engine = await worker.run(lambda: _restore(job, engine.snapshot()))
-        progress.config, progress.hints = asdict(job.engine), asdict(hints_for(engine.config))
-    return Recovered(engine, progress, whole and current and settings == job.engine, redo_seconds)
+        engine = await thread.run(lambda: _restore(job, engine.snapshot()))
+        progress.redo_with(job.engine, hints_for(engine.config))
+    return TakenOver(engine, progress, whole and current and settings == job.engine, redo_seconds)
 
 
 def _last_snapshot(state: StateLog, topics: JobTopics) -> Snapshot | None:
@@ -82,10 +82,10 @@ def _last_snapshot(state: StateLog, topics: JobTopics) -> Snapshot | None:
     snapshot = decode_snapshot(bytes(state.snapshot))
     if Progress.of(snapshot).blank and not state.entries:
         return None
-    for role, saved in snapshot.read(SHARD_TOPICS)["topics"].items():
-        if (given := topics.identity.get(role)) != saved:
+    for channel, saved in snapshot.read(SHARD_TOPICS)["topics"].items():
+        if (given := topics.identity.get(channel)) != saved:
             raise UsageError(
-                f"the state of group {topics.group} has {saved} as its {role}, not {given or 'none'}: "
+                f"the state of group {topics.group} has {saved} as its {channel}, not {given or 'none'}: "
                 "name that again, or start afresh under a new --group"
             )
     return snapshot
@@ -104,40 +104,40 @@ def _seed(job: Job) -> Snapshot | None:
     return None
 
 
-def _begin(job: Job, topics: JobTopics, shard: int) -> Recovered:
-    progress = Progress(config=asdict(job.engine), blank=True)
+def _begin(job: Job, topics: JobTopics, shard: int) -> TakenOver:
+    progress = Progress(blank=True)
     if (seed := _seed(job)) is not None:
         log.info("shard %d starts from the model in %s", shard, job.state)
         progress.blank = False
         # A model that was trained on these very topics must not learn the same records twice.
-        for role in topics.sources:
-            key = topics.identity[role]
-            offsets = Progress.of(seed).position(role).get(key, {})
+        for channel in topics.sources:
+            key = topics.identity[channel]
+            offsets = Progress.of(seed).position(channel).get(key, {})
             own = {name: offset for name, offset in offsets.items() if int(name) % topics.shards == shard}
-            progress.move(role, {key: own})
-            if own and role == INPUT:
+            progress.move(channel, {key: own})
+            if own and channel == INPUT:
                 log.info("shard %d goes on after the messages that this model has read", shard)
     elif job.state is not None:
         log.warning("shard %d starts with an empty model: there is none in %s", shard, job.state)
     engine = _restore(job, seed)
-    progress.hints = asdict(hints_for(engine.config))
-    return Recovered(engine, progress)
+    progress.redo_with(job.engine, hints_for(engine.config))
+    return TakenOver(engine, progress)
 
 
 async def _redo(
-    job: Job, topics: JobTopics, state: StateLog, engine: Engine, hints: Hints, worker: Worker
+    job: Job, topics: JobTopics, state: StateLog, engine: Engine, hints: Hints, thread: CallThread
 ) -> bool:
     """Give the engine the journalled messages again, with no output. Returns whether all were still there."""
     processor, messages = Processor(engine), MessageReader(hints)
 
-    def step(role: str, offset_range: OffsetRange) -> None:
+    def step(channel: str, offset_range: OffsetRange) -> None:
         for parsed in parse_messages(messages, offset_range):
-            processor.process(parsed, labels=role == LABELS)
+            processor.process(parsed, labels=channel == LABELS)
 
     try:
         async with contextlib.aclosing(reread(state.entries, topics.sources)) as offset_ranges:
-            async for role, offset_range in offset_ranges:
-                await worker.run(step, role, offset_range)
+            async for channel, offset_range in offset_ranges:
+                await thread.run(step, channel, offset_range)
     except GapError as error:
         gap = f"{error.gap}, and the model has yet to learn them again after a crash"
         if not job.skip_gap:

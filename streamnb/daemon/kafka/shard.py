@@ -4,9 +4,9 @@ import contextlib
 import logging
 from collections.abc import Callable
 
+from streamnb.connectors.call_thread import CallThread
 from streamnb.connectors.kafka.producer import Destination, Producer
 from streamnb.connectors.kafka.source import KafkaSource
-from streamnb.connectors.worker import Worker
 from streamnb.daemon.job import Job
 from streamnb.daemon.kafka.job_topics import JobTopics
 from streamnb.daemon.kafka.recovery import recover
@@ -56,7 +56,7 @@ class OwnedShard:
 
     async def _take_over(self, stack: contextlib.AsyncExitStack) -> Loop[StagedMessages]:
         topics, monitor, number = self._topics, self._monitor, self.number
-        thread = stack.enter_context(contextlib.closing(Worker("engine")))
+        thread = stack.enter_context(contextlib.closing(CallThread("engine")))
         producer = Producer(topics.state.cluster, f"{topics.group}.{number}")
         stack.push_async_callback(producer.stop)
         await producer.start()  # which fences the last owner
@@ -78,10 +78,10 @@ class OwnedShard:
         self, progress: Progress, stack: contextlib.AsyncExitStack
     ) -> dict[str, KafkaSource]:
         job, hints, sources = self._job, Hints(**progress.hints), {}
-        for role, topic in self._topics.sources.items():
-            sources[role] = KafkaSource(
+        for channel, topic in self._topics.sources.items():
+            sources[channel] = KafkaSource(
                 topic, hints, self._monitor, skip_gap=job.skip_gap, shard=self.number, shards=job.shards
             )
-            stack.push_async_callback(sources[role].close)
+            stack.push_async_callback(sources[channel].close)
         await open_sources(sources, progress)
         return sources

@@ -20,12 +20,12 @@ log = logging.getLogger("streamnb")
 _LAST_OFFSET = 2**63 - 1
 
 
-def kafka_source(job: Job, place: str, role: str, hints: Hints, monitor: Monitor) -> KafkaSource:
-    if job.shards > 1 and job.feed is None and role == INPUT:
+def kafka_source(job: Job, place: str, channel: str, hints: Hints, monitor: Monitor) -> KafkaSource:
+    if job.shards > 1 and job.feed is None and channel == INPUT:
         log.warning("--shards applies to `run` from topic to topic: this job has one model")
     span = None
     if job.replay:
-        span = _span(job) if role == INPUT else TopicSpan()
+        span = _span(job) if channel == INPUT else TopicSpan()
     topic = Topic.at(place, job.kafka, monitor)
     scored_into = "" if job.engine.learn else job.output
     return KafkaSource(topic, hints, monitor, span=span, skip_gap=job.skip_gap, scored_into=scored_into)

@@ -73,14 +73,14 @@ class TransactionCommitter:
         self._stepped_to: dict[tuple[str, int], int] = {}
         self._snapshot_bytes = 0
 
-    def stage(self, role: str, delivery: Delivery, processed: Processed) -> StagedMessages:
-        taken, to = self._messages_in(role, delivery), self._destinations
+    def stage(self, channel: str, delivery: Delivery, processed: Processed) -> StagedMessages:
+        taken, to = self._messages_in(channel, delivery), self._destinations
         predictions = self._writer.write(processed.step.runs)
         message_sets = [lines_as_messages(Lines(predictions, processed.positions, taken), to[OUTPUT])]
         rejects = rejects_as_lines(delivery, processed.rejects)
         if rejects and REJECTS in to:
             message_sets.append(lines_as_messages(rejects, to[REJECTS]))
-        journalled = JournalledRange.of(role, taken) if len(taken) else None
+        journalled = JournalledRange.of(channel, taken) if len(taken) else None
         reject_lines = rejects.data if rejects else b""
         size = len(predictions) + len(reject_lines) + len(delivery.parsed.batch.text)
         self._progress.blank = False
@@ -136,12 +136,12 @@ class TransactionCommitter:
     def close(self) -> None:
         self._reporter.close()
 
-    def _messages_in(self, role: str, delivery: Delivery) -> OffsetRange:
+    def _messages_in(self, channel: str, delivery: Delivery) -> OffsetRange:
         """The delivery may be any part of its origin: the one that follows the partition's last step."""
         origin: OffsetRange = delivery.origin
-        offsets = delivery.resume(None)[self._topics.identity[role]]
-        start = self._stepped_to.get((role, origin.partition), 0)
-        stop = self._stepped_to[role, origin.partition] = offsets[str(origin.partition)]
+        offsets = delivery.resume(None)[self._topics.identity[channel]]
+        start = self._stepped_to.get((channel, origin.partition), 0)
+        stop = self._stepped_to[channel, origin.partition] = offsets[str(origin.partition)]
         return origin.between(start, stop)
 
     def _freeze(self) -> Frozen:
@@ -152,9 +152,9 @@ class TransactionCommitter:
         topics = self._topics
         return {
             (topic.name, int(partition)): offset
-            for role, topic in topics.sources.items()
+            for channel, topic in topics.sources.items()
             if topic.cluster_id == topics.state.cluster_id
-            for partition, offset in self._progress.position(role)[topics.identity[role]].items()
+            for partition, offset in self._progress.position(channel)[topics.identity[channel]].items()
         }
 
     async def _delete_before(self, offset: int) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, TypeVar
 
+from streamnb.connectors.call_thread import CallThread
 from streamnb.connectors.delivery import Delivery
-from streamnb.connectors.worker import Worker
 from streamnb.daemon.processor import Processed
 from streamnb.daemon.progress import Progress
 from streamnb.engine.engine import Engine
@@ -21,7 +21,7 @@ class LoadedEngine(NamedTuple):
 
     engine: Engine
     # No other thread may step the engine, or take its snapshot.
-    thread: Worker
+    thread: CallThread
     progress: Progress
 
 
@@ -56,7 +56,7 @@ class Committer(Protocol[Staged]):
     def commits_while_saving(self) -> bool:
         """Whether `commit` may be called while a snapshot is being written."""
 
-    def stage(self, role: str, delivery: Delivery, processed: Processed) -> Staged:
+    def stage(self, channel: str, delivery: Delivery, processed: Processed) -> Staged:
         """Called on the engine's thread, straight after the step."""
 
     def is_full(self, uncommitted: list[Staged]) -> bool:

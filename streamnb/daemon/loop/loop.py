@@ -85,27 +85,27 @@ class Loop(Generic[Staged]):
             await cancel(stepping, ticking, self._saving)
 
     async def _step_all(self) -> None:
-        async for role, delivery in self._merge.until_failure(self._processor):
+        async for channel, delivery in self._merge.until_failure(self._processor):
             async with self._engine_lock:
                 started = time.perf_counter()
                 with self._monitor.busy("classifying"):
-                    staged, engine_seconds = await self._thread.run(self._step, role, delivery)
+                    staged, engine_seconds = await self._thread.run(self._step, channel, delivery)
                 self._uncommitted.append(staged)
-                self._last_uncommitted[role] = delivery
+                self._last_uncommitted[channel] = delivery
                 self._unsaved.rows += delivery.rows
                 self._unsaved.engine_seconds += engine_seconds
                 self._unsaved.step_seconds += time.perf_counter() - started
                 self._note_change()
             self._wake.set()
-            if delivery.fraction_done is not None and role == INPUT:
+            if delivery.fraction_done is not None and channel == INPUT:
                 self._monitor.fraction_done = delivery.fraction_done
             if self._committer.is_full(self._uncommitted):
                 self._taken.clear()
                 await self._taken.wait()
 
-    def _step(self, role: str, delivery: Delivery) -> tuple[Staged, float]:
-        processed = self._processor.process(delivery.parsed, labels=role == LABELS)
-        return self._committer.stage(role, delivery, processed), processed.seconds
+    def _step(self, channel: str, delivery: Delivery) -> tuple[Staged, float]:
+        processed = self._processor.process(delivery.parsed, labels=channel == LABELS)
+        return self._committer.stage(channel, delivery, processed), processed.seconds
 
     def _note_change(self) -> None:
         if self._unsaved.changed_at is None and self._committer.keeps_state:
@@ -131,8 +131,8 @@ class Loop(Generic[Staged]):
 
     def _take_uncommitted(self) -> list[Staged]:
         steps, self._uncommitted = self._uncommitted, []
-        for role, delivery in self._last_uncommitted.items():
-            self._progress.move(role, delivery.resume(None))
+        for channel, delivery in self._last_uncommitted.items():
+            self._progress.move(channel, delivery.resume(None))
         self._last_uncommitted.clear()
         self._taken.set()
         return steps

@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import AsyncIterator, Mapping
 
 from streamnb.connectors.base import Source
+from streamnb.connectors.call_thread import set_within
 from streamnb.connectors.delivery import Delivery
-from streamnb.connectors.worker import set_within
 from streamnb.core.errors import StreamnbError
 from streamnb.daemon.processor import Processor
 from streamnb.daemon.progress import INPUT, LABELS
@@ -83,7 +83,7 @@ class Merge:
         self.stopped = False
         self.failure: StreamnbError | None = None
         self._arrival = asyncio.Event()
-        self._sources = {role: ReadAhead(source, self._arrival) for role, source in sources.items()}
+        self._sources = {channel: ReadAhead(source, self._arrival) for channel, source in sources.items()}
         self._quiet_seconds = 0.0
 
     def stop(self) -> None:
@@ -104,7 +104,7 @@ class Merge:
             self.failure = failure
 
     async def _deliveries(self, processor: Processor) -> AsyncIterator[tuple[str, Delivery]]:
-        """Each with its source's role. The engine must have taken one before the next is asked for."""
+        """Each with its source's channel. The engine must have taken one before the next is asked for."""
         rows, labels = self._sources[INPUT], self._sources.get(LABELS)
         while labels is not None and not (labels.ended or rows.ended):
             if labels.source.live:
@@ -131,10 +131,10 @@ class Merge:
                 await self._wait()
 
         # One of the two has ended, so the other has nothing more to wait for.
-        for role, source in self._sources.items():
+        for channel, source in self._sources.items():
             while not source.ended:
                 if source.waiting:
-                    yield role, source.take(_LABEL_ROWS if role == LABELS else processor.step_rows)
+                    yield channel, source.take(_LABEL_ROWS if channel == LABELS else processor.step_rows)
                 else:
                     await self._wait()
 

@@ -45,14 +45,16 @@ class JsonMessageDecoder(MessageDecoder):
         lines, start, index = _as_lines(values), 0, 0
         while start < len(lines):
             end = lines.index(LF, start) + 1
-            size = WINDOW_BYTES if end - start <= WINDOW_BYTES else RECORD_BYTES + 1
+            # The scanner is spared it, and would take a line break at the limit for its end.
+            oversized = len(values[index]) > RECORD_BYTES
+            size = 0 if oversized else max(WINDOW_BYTES, end - start)
             scan = Scan(bytearray(memoryview(lines)[start : start + size]), False, LF, BATCH_ROWS)
             # Lines count blank messages too, which positions do not.
             scan.line = index
             (decoded,) = self._scanner.decode_raw(scan)
             decoded.batch.position = scan.places[: decoded.batch.rows, 0].copy()
             rejects = [_reject(values, each.line, each.reason, each.message) for each in decoded.rejects]
-            if scan.oversized:
+            if oversized:
                 rejects.append(_reject(values, index, *OVERSIZED))
                 start, index = end, index + 1
             else:

@@ -19,7 +19,7 @@ async def set_within(event: asyncio.Event, seconds: float) -> bool:
     return event.is_set()
 
 
-class Worker:
+class CallThread:
     """One thread that makes calls in order.
 
     Unlike an executor's, it lets the process exit while a call is stuck on a pipe, and it answers sooner.
