@@ -210,7 +210,10 @@ def _engine(entries: dict[str, Any]) -> dict[str, dict[str, Any]]:
         # Before the first search, the queue had no width either.
         sections["miner"]["queue"] = sections["miner"]["queue"].reshape(-1, 11)
     if "daemon.progress" in entries:
-        sections["daemon.progress"] = entries["daemon.progress"]
+        progress = entries["daemon.progress"]
+        # A state that only Python had saved and loaded got an empty one, with no settings of a job.
+        if progress["config"]:
+            sections["daemon.progress"] = progress
     if "daemon.kafka" in entries:
         sections["daemon.kafka"] = {"topics": entries["daemon.kafka"]}
     return sections
