@@ -15,7 +15,7 @@ from streamnb.core.saved import DAEMON, Snapshot
 from streamnb.core.state import Floats2
 from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
 from streamnb.engine.engine import Engine
-from streamnb.engine.roles.label_book import NO_LABEL
+from streamnb.engine.roles.label_book import NO_LABEL, VOID
 from streamnb.engine.saved_settings import SETTINGS
 from streamnb.models.base import Parameter
 from streamnb.storage.codec import decode_snapshot, encode_snapshot
@@ -31,6 +31,7 @@ _SAVED_PARAMETERS = (
     "ignore",
     "categorical",
     "text",
+    "void_label",
 )
 # `learn_one` looks for warnings after so many rows.
 _QUIET_ROWS = 256
@@ -57,6 +58,8 @@ class Classifier(base.Classifier):
         Features to leave out, to treat as codes, and to treat as free text.
     positive, threshold
         Predict `positive` whenever its probability reaches `threshold`.
+    void_label
+        A label that teaches nothing.
 
     Examples
     --------
@@ -86,12 +89,13 @@ class Classifier(base.Classifier):
         text: Sequence[str] | None = None,
         positive: Hashable | None = None,
         threshold: float | None = None,
+        void_label: Hashable | None = None,
     ) -> None:
         self.model, self.window, self.seed, self.binning = model, window, seed, binning
         self.parameters, self.id = parameters, id
         # Lists, because river's `clone` takes a tuple for a nested estimator.
         self.ignore, self.categorical, self.text = map(_names, (ignore, categorical, text))
-        self.positive, self.threshold = positive, threshold
+        self.positive, self.threshold, self.void_label = positive, threshold, void_label
         self._start(None, {})
 
     @property
@@ -175,7 +179,7 @@ class Classifier(base.Classifier):
     def load(
         cls, folder: str | os.PathLike[str], positive: Hashable | None = None, threshold: float | None = None
     ) -> Self:
-        """Read a state folder that `save` or the daemon wrote."""
+        """Read a state folder that `save` or the daemon wrote. `positive` and `threshold` replace its own."""
         from streamnb.daemon.saved_engine import read_state
 
         snapshot = read_state(Path(folder))
@@ -183,6 +187,12 @@ class Classifier(base.Classifier):
         classifier = cls.__new__(cls)
         vars(classifier).update(parameters, positive=positive, threshold=threshold)
         classifier._start(snapshot, {})
+        config = classifier._engine.config
+        classifier.threshold = config.threshold
+        if positive is None and config.positive is not None:
+            classifier.positive = classifier._engine.labels.python_values.get(
+                config.positive, config.positive
+            )
         return classifier
 
     def __getstate__(self) -> tuple[dict[str, Any], bytes, dict[int, Any]]:
@@ -191,7 +201,8 @@ class Classifier(base.Classifier):
 
     def __setstate__(self, state: tuple[dict[str, Any], bytes, dict[int, Any]]) -> None:
         public, encoded, given = state
-        vars(self).update(public)
+        # A parameter that is newer than the pickle has its default.
+        vars(self).update({"void_label": None} | public)
         self._start(decode_snapshot(encoded), dict(given))
 
     def _start(self, snapshot: Snapshot | None, given: dict[int, Any]) -> None:
@@ -207,6 +218,7 @@ class Classifier(base.Classifier):
             text=tuple(self.text),
             positive=None if self.positive is None else spell(self.positive),
             threshold=self.threshold,
+            void_label=None if self.void_label is None else spell(self.void_label),
         )
         self._engine = Engine(config) if snapshot is None else Engine.restore(config, snapshot)
         # What the daemon keeps beside the engine, such as the files it has learned, outlives a visit here.
@@ -235,8 +247,8 @@ class Classifier(base.Classifier):
         book, name = self._engine.labels, spell(label)
         is_new = book.find(name) == NO_LABEL
         slot = self._engine.slot(name)
-        if slot == NO_LABEL:
-            return slot
+        if slot in (NO_LABEL, VOID):
+            return NO_LABEL
         if is_new and self._given.pop(slot, None) is not None:
             # The slot of a class long absent has passed to this label.
             self._slots.clear()

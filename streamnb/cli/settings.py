@@ -102,6 +102,9 @@ class LearningSettings(Settings):
     threshold: float | None = option(
         "predict the --positive class when its probability reaches P", Flag("P", MODEL), ge=0, le=1
     )
+    void_label: ClassName | None = option(
+        "a label that ends a row's wait and teaches nothing", Flag("VALUE", LATE_LABELS)
+    )
     seed: Seed | None = option("the random seed (default: 0)", Flag("N", MODEL))
     binning: Literal["quantile", "mdl"] | None = option(
         "how numbers are cut into bins: quantile or mdl", Flag("METHOD", MODEL)

@@ -21,7 +21,7 @@ INPUT, LABELS, OUTPUT, REJECTS = "input", "labels", "output", "rejects"
 
 PROGRESS = Section(
     "daemon.progress",
-    1,
+    2,
     positions=dict,
     filled_block=int | None,
     config=Dict(each.name for each in fields(EngineConfig)),

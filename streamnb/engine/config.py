@@ -62,12 +62,11 @@ class EngineConfig:
     delay: int = 0
     label_wait: str | None = None  # as `Wait.parse` reads it
     default_label: str | None = None
+    void_label: str | None = None
     pending_rows: int = limits.PENDING_ROWS
     pending_bytes: int = limits.PENDING_BYTES
 
     def __post_init__(self) -> None:
-        if self.threshold is not None and self.positive is None:
-            raise UsageError("--threshold needs --positive, the class that it applies to")
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise UsageError(f"--threshold must be a probability from 0 to 1, not {self.threshold}")
         if self.window is not None and self.window < 1:

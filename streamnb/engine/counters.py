@@ -30,12 +30,13 @@ class Counters(State):
     expired_rows: int
     replaced_rows: int
     sampled_out: int
+    voided_rows: int
     reused_ids: int  # rows that came under the id of an earlier one
     resent: int  # late labels that came as the whole row
 
     section = Section(
         "counters",
-        1,
+        2,
         predictions=int,
         late_labels=int,
         refused=int,
@@ -52,6 +53,7 @@ class Counters(State):
         expired_rows=int,
         replaced_rows=int,
         sampled_out=int,
+        voided_rows=int,
         reused_ids=int,
         resent=int,
     )

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from streamnb.engine.saved_settings import WAITING
+from streamnb.engine.saved_settings import OPTIONAL
 from streamnb.engine.stats import EngineStats
 from streamnb.models.base import ModelReport
 
@@ -36,7 +36,7 @@ def description(settings: dict[str, Any], stats: EngineStats, report: ModelRepor
         "window_rows": stats.model.window_rows,
         "counts": stats.counts._asdict(),
         "settings": {
-            name: value for name, value in settings.items() if value is not None or name not in WAITING
+            name: value for name, value in settings.items() if value is not None or name not in OPTIONAL
         },
         "details": report.details,
     }

@@ -20,7 +20,7 @@ from streamnb.engine.late_labels.memory_store import MemoryStore
 from streamnb.engine.late_labels.store import WaitingStore
 from streamnb.engine.learner import Learner
 from streamnb.engine.results import Predictions, Step
-from streamnb.engine.roles.label_book import NO_LABEL, LabelBook, LabelError
+from streamnb.engine.roles.label_book import NO_LABEL, VOID, LabelBook, LabelError
 from streamnb.engine.roles.role_reader import RoleReader
 from streamnb.engine.saved_settings import SETTINGS, resume_warnings, resumed_config, saved_settings
 from streamnb.engine.scores.quality import ScoreSheet
@@ -44,7 +44,7 @@ class Engine(Saved):
         self.config = config
         self._resumed: dict[str, Any] = {}
         self._warnings: list[str] = []
-        self.labels, self.counters, store = LabelBook(), Counters(), make_store(config)
+        self.labels, self.counters, store = LabelBook(config.void_label), Counters(), make_store(config)
         self.scores = RunningScores(config, self.labels, store.table)
         self.learner = Learner(config, self.labels, self.counters, self.scores.follow_labels)
         self.supervised = self.learner.model.supervised
@@ -141,7 +141,7 @@ class Engine(Saved):
             rows,
             *roles.ids(places),
             roles.batch.id_prefix,
-            roles.label.take(places),
+            np.maximum(roles.label.take(places), NO_LABEL),
             self.learner.label_names,
             explain(steps.work, served, self.learner.model) if self.config.explain else None,
         )
@@ -235,6 +235,7 @@ class Engine(Saved):
             Counts(*counts),
             self.learner.model.stats(),
             ScoreSheet(self.scores).scores,
+            self.config.positive is not None,
         )
 
     def describe(self) -> dict[str, Any]:
@@ -262,7 +263,7 @@ class Engine(Saved):
             slot = self.slot(self.config.default_label)
         except LabelError as error:
             raise UsageError(f"--default-label: {error}") from None
-        if slot == NO_LABEL:
-            raise UsageError("--default-label must name a class")
+        if slot in (NO_LABEL, VOID):
+            raise UsageError("--default-label must name a class, and another than --void-label")
         self.labels.pin(slot)
         self.joiner.join.default = slot

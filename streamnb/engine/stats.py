@@ -31,6 +31,7 @@ class Counts(NamedTuple):
     expired_rows: int = 0  # stopped waiting without a label
     replaced_rows: int = 0  # were pending when another row took their id
     sampled_out: int = 0  # rows left out of the hash sample
+    voided_rows: int = 0  # had `--void-label`, at once or later
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class EngineStats:
     counts: Counts = field(default_factory=Counts)
     model: ModelStats = field(default_factory=ModelStats)
     work_out_scores: Callable[[], Scores] = field(default=Scores, repr=False, compare=False)
+    has_positive: bool = False
 
     @cached_property
     def scores(self) -> Scores:

@@ -79,6 +79,7 @@ SHARD_METRICS = (
         {
             "expired": f"{_COUNTS}.expired_rows",
             "replaced": f"{_COUNTS}.replaced_rows",
+            "voided": f"{_COUNTS}.voided_rows",
             "sampled_out": f"{_COUNTS}.sampled_out",
         },
         "reason",

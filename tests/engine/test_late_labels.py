@@ -345,3 +345,52 @@ def test_one_class_is_no_news_while_labels_read_ahead_hold_another():
     engine = new_engine(label_source=True)
     engine.step_labels(make_batch([{"id": row, "y": "a" if row < 200 else "b"} for row in range(201)]))
     assert not warnings_of(engine, [{"id": row, "x": 1} for row in range(201)], range(0, 200, 50))
+
+
+def blocked_payments(count):
+    """Each payment with its report, if any. Most by phone are blocked, and so never disputed."""
+    rng = random.Random(0)
+    for row in range(count):
+        channel = rng.choice(["shop", "web", "phone"])
+        report = None if channel != "phone" else "blocked" if rng.random() < 0.7 else "fraud"
+        yield {"id": row, "channel": channel}, report
+
+
+@pytest.mark.parametrize("rows_late", [-3, 0, 5])
+def test_rows_with_the_void_label_teach_nothing(rows_late):
+    payments, stream = list(blocked_payments(600)), []
+    for row, (payment, report) in enumerate(payments):
+        stream.append((row, payment | ({"y": report} if not rows_late else {})))
+        if report and rows_late:
+            stream.append((row + rows_late + 0.5, {"id": row, "y": report}))
+    engine = new_engine(label="y", label_wait="20", default_label="fine", void_label="Blocked")
+    answers(engine, [record for _, record in sorted(stream, key=lambda entry: entry[0])])
+    engine = resumed(engine, EngineConfig())
+    *_, answer = answers(engine, [{"channel": "other"}] * 21 + [{"channel": "phone"}])
+    blocked = sum(report == "blocked" for _, report in payments)
+    assert counts(engine, "voided_rows", "learned") == (blocked, 600 - blocked + 1)
+    assert (set(engine.classes), engine.config.void_label) == ({"fine", "fraud"}, "Blocked")
+    assert answer.probabilities["fraud"] > 0.95
+
+
+@pytest.mark.parametrize("early", [False, True])
+def test_the_void_label_overrules_a_report_and_is_not_undone(early):
+    engine = new_engine(label_wait="5", default_label="fine", void_label="blocked")
+    rows, labels = [{"id": 1, "x": 1}], [{"id": 1, "y": label} for label in ("fraud", "blocked", "fraud")]
+    answers(engine, labels + rows if early else rows + labels)
+    assert counts(engine, "voided_rows", "pending", "repeated_labels", "learned") == (1, 0, 1, 0)
+
+
+@pytest.mark.parametrize("delay", [0, 3])
+def test_a_row_that_brings_the_void_label_is_only_predicted(delay):
+    records = [record | {"y": "void"} if row % 3 else record for row, record in enumerate(mixed_records(90))]
+    unlabelled = [record | {"y": None} if record["y"] == "void" else record for record in records]
+    engine, twin = new_engine(void_label="void", delay=delay), new_engine(delay=delay)
+    assert answers(engine, records) == answers(twin, unlabelled)
+    assert engine.stats().scores == twin.stats().scores
+    assert counts(engine, "voided_rows") == (60,)
+
+
+def test_the_void_label_cannot_be_the_default():
+    with pytest.raises(UsageError, match="--void-label"):
+        new_engine(default_label="fine", void_label="Fine")

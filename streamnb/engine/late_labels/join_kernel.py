@@ -25,7 +25,7 @@ from streamnb.engine.late_labels.waiting_rows import (
     ticket_of,
     unpack,
 )
-from streamnb.engine.roles.label_book import NO_LABEL
+from streamnb.engine.roles.label_book import NO_LABEL, VOID
 from streamnb.engine.roles.row_roles import fingerprint
 from streamnb.engine.steps import Steps, add_step, copy_row
 
@@ -38,7 +38,9 @@ def pass_through(join: Join, steps: Steps, start: int, stop: int, serve: bool) -
     """One step per row, on the input's own batch: for rows of which none waits."""
     roles, counters = join.roles, join.counters
     for row in range(start, stop):
-        steps.slot[row], steps.row[row] = roles.label[row], row
+        void = roles.label[row] == VOID
+        steps.slot[row], steps.row[row] = NO_LABEL if void else roles.label[row], row
+        counters.voided_rows += void
         # A model that takes no labels learns a row only by serving it.
         steps.work.serve[row] = (serve or not roles.supervised) and not roles.label_only[row]
         if roles.label_only[row]:
@@ -58,6 +60,8 @@ def _release(join: Join, entry: int) -> bool:
     slot = label if label != NO_LABEL else join.default
     if slot == NO_LABEL:
         counters.expired_rows += 1
+    elif slot == VOID:
+        counters.voided_rows += 1
     else:
         text_end = unpack(waiting, entry, join.steps.work.batch, join.text_end)
         if text_end < 0:
@@ -85,6 +89,9 @@ def _predict(join: Join, row: int, earlier: int, features: int) -> int:
     key, defaults = roles.id_key[row], join.default != NO_LABEL
     slot = claim_early_label(join.ids, key, roles.label[row])
     waits = defaults or (join.delay > 0 if slot != NO_LABEL else key != NO_KEY)
+    if slot == VOID:
+        counters.voided_rows += 1
+        waits, slot = False, NO_LABEL
     if earlier >= 0 and features == 0:
         # A bare id, as in a blank line of a table of labels, must not cost the row that waits under it.
         waits, key = False, NO_KEY
@@ -182,11 +189,12 @@ def join_rows(join: Join) -> int:
             counters.unmatched_labels += 1
         elif entry < 0:
             stray_label(join, key, slot)
-        elif label_of(waiting, entry) != NO_LABEL:
-            set_label(waiting, entry, second_label(join, label_of(waiting, entry), slot))
         else:
+            first = label_of(waiting, entry) == NO_LABEL
+            slot = slot if first else second_label(join, label_of(waiting, entry), slot)
             set_label(waiting, entry, slot)
-            join.ready = entry if entry < waiting.matured and not defaults else -1
+            if slot == VOID or (first and entry < waiting.matured and not defaults):
+                join.ready = entry
         if again:
             # Should the row come a third time, it is a repeated label and no new row.
             counters.resent += 1

@@ -12,13 +12,13 @@ from streamnb.engine.late_labels.known_ids import (
     KnownIds,
 )
 from streamnb.engine.late_labels.sampling import sample_rank
-from streamnb.engine.roles.label_book import NO_LABEL
+from streamnb.engine.roles.label_book import NO_LABEL, VOID
 
 
 @inner
 def second_label(join: Join, held: int, slot: int) -> int:
     """Which of two labels for one row stands. Only while a deadline is ahead can the later one correct."""
-    if join.default != NO_LABEL and slot != held:
+    if join.default != NO_LABEL and slot != held and held != VOID:
         join.counters.corrected_labels += 1
         return slot
     join.counters.repeated_labels += 1

@@ -18,6 +18,8 @@ from streamnb.core.state import Ints, Longs, State
 from streamnb.engine.results import BAD_LABEL, CLASS_LIMIT
 
 NO_LABEL = -1
+# In place of a slot, for `--void-label`. It ends a row's wait, and is neither scored nor learned.
+VOID = -3
 # When the slots run out, a class that none of so many labels named gives up its own.
 LONG_ABSENT = 20_000
 _NEVER_ABSENT = 1 << 62
@@ -79,7 +81,8 @@ class LabelBook(State):
         python_values=dict,
     )
 
-    def __init__(self) -> None:
+    def __init__(self, void_label: str | None) -> None:
+        self._void_key = None if void_label is None else class_key(void_label)
         self.names, self.classes, self.python_values = [], [], {}
         self.last_read = np.zeros(limits.CLASSES, np.int64)
         self.class_of = np.full(limits.CLASSES, -1, np.int32)
@@ -97,10 +100,12 @@ class LabelBook(State):
         return NO_LABEL if spelling is None else self._slots.get(class_key(spelling), NO_LABEL)
 
     def slot(self, spelling: str) -> int:
-        """The slot of a label, new if need be; `NO_LABEL` for a blank. Raises `LabelError`."""
+        """The slot of a label, new if need be; `NO_LABEL` for a blank, or `VOID`. Raises `LabelError`."""
         name = class_name(spelling)
         if name in _NOT_LABELS:
             return NO_LABEL
+        if self._void_key is not None and class_key(name) == self._void_key:
+            return VOID
         if len(name) > limits.LABEL_CHARACTERS:
             raise LabelError(
                 BAD_LABEL,
@@ -165,6 +170,6 @@ class LabelBook(State):
 
 @inner
 def note_read(book: LabelBook, slot: int) -> None:
-    if slot != NO_LABEL:
+    if slot >= 0:
         book.labels_read += 1
         book.last_read[slot] = max(book.last_read[slot], book.labels_read)
