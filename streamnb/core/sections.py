@@ -80,7 +80,7 @@ class Value:
         )
 
     def describe(self, show: Callable[[Axis | int], object] = str) -> str:
-        name = getattr(self.kind, "__name__", str(self.kind))
+        name = self.kind.__name__ if isinstance(self.kind, type) else str(self.kind)
         return f"{name}[{', '.join(str(show(axis)) for axis in self.axes)}]" if self.axes else name
 
 
