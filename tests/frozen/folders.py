@@ -20,6 +20,8 @@ _DESCRIBED = (
 )
 # So many lines are kept from each end of a long output. The scores in `inspect` answer for the rest.
 _END_LINES = 25
+# Probabilities must agree in every printed digit. This spares only the last bits of unrounded scores.
+_ROUNDING = 1e-9
 
 
 @contextlib.contextmanager
@@ -73,7 +75,7 @@ def carry_on(fixture, plan, folder):
     return {"printed": printed, "files": files}
 
 
-def differences(found, recorded, tolerance, path=""):
+def differences(found, recorded, path=""):
     """Where two JSON values differ. A description may have gained keys since it was recorded."""
     if isinstance(recorded, dict) and isinstance(found, dict):
         keys = recorded if "/description" in path else recorded | found
@@ -83,13 +85,6 @@ def differences(found, recorded, tolerance, path=""):
             return [f"{path} has {len(found)} items, not {len(recorded)}"]
         pairs = zip(range(len(found)), found, recorded, strict=True)
     else:
-        close = (
-            isinstance(found, float) and isinstance(recorded, float) and abs(found - recorded) <= tolerance
-        )
+        close = type(found) is type(recorded) is float and abs(found - recorded) <= _ROUNDING
         return [] if close or found == recorded else [f"{path} is {found!r}, not {recorded!r}"]
-    return [line for key, *pair in pairs for line in differences(*pair, tolerance, f"{path}/{key}")]
-
-
-def differences_from(plan, found):
-    """`nb` must give every printed digit. Other models' sums may round by the processor."""
-    return differences(found, plan["recorded"], 1e-9 if plan["model"] == "nb" else 1e-4)
+    return [line for key, *pair in pairs for line in differences(*pair, f"{path}/{key}")]

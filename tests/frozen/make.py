@@ -58,7 +58,7 @@ def csv_text(records, columns, delimiter=","):
 
 
 def resumed(command, outputs=()):
-    return {"model": "nb", "commands": [INSPECT, command, INSPECT], "outputs": list(outputs)}
+    return {"commands": [INSPECT, command, INSPECT], "outputs": list(outputs)}
 
 
 def then_reading(folder, records, options=""):
@@ -86,7 +86,7 @@ def killed(folder, command, parts):
 def model_state(model, folder):
     call(f"run --model {model} --label y --window 400 --state .", folder, json_lines(_MODEL_STREAM[:-40]))
     commands = [f"run --state . < {FOLLOWING} further.jsonl", "inspect . --json"]
-    return {"model": model, "commands": commands, "outputs": []}
+    return {"commands": commands, "outputs": []}
 
 
 def text(folder):
@@ -212,7 +212,7 @@ def half_scored(folder):
 
 def python(kind, folder):
     call(f"python begin {kind}", folder, json_lines(ROWS[:200]))
-    return {"model": "nb", "commands": [f"python continue {kind} < labelled.jsonl", INSPECT], "outputs": []}
+    return {"commands": [f"python continue {kind} < labelled.jsonl", INSPECT], "outputs": []}
 
 
 FOLDERS = {
@@ -243,11 +243,12 @@ def kafka_jobs():
     one = {"events": 1, "predictions": 1, "rejects": 1, "state": 1}
     unlabelled = partial(events, labelled=False)
     return {
+        # Two shards that had a backlog each would race to the rejects topic.
         "stopped": (
             "--shards 2",
             one | {"events": 2, "predictions": 2, "state": 2},
             ["start", events(0, 40), events(40, 80, 1), "stop"],
-            [events(80, 100), events(100, 120, 1), "start", "stop"],
+            [events(80, 100), "start", events(100, 120, 1), "stop"],
         ),
         # The only snapshot is of an empty model.
         "killed-at-once": (
