@@ -38,7 +38,7 @@ FOLLOWING = "following.jsonl"
 _MODEL_STREAM = labels_sent_late(with_ids(mixed_records(620)), 10)
 INPUTS = {
     FOLLOWING: _MODEL_STREAM[-40:],
-    # Enough for each model's periodic work to come round, which draws on its saved plans and random state.
+    # Enough for periods of up to 1,024 rows to come round. That work draws on saved plans and random state.
     "further.jsonl": mixed_records(600, seed=2),
     "labelled.jsonl": ROWS[200:240],
 }
