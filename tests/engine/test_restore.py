@@ -36,18 +36,18 @@ WORK = {
     "Committee": "own_scores",
     "Mixture": "point",
     # blend.
-    "Blend": "miner",
-    "Board": "impurity kept_for residual shares votes",
+    "Blend": "grower",
+    "Workspace": "impurity kept_for residual shares votes",
     "Network": "hidden input_size input_start scores",
-    "Terms": "inputs kind_size per_prior",
+    "CountTerms": "inputs kind_size per_prior",
     "Trend": "input_row input_size inputs",
-    "RowKeys": "count key place scores token_size",
+    "KeyWeights": "count key place scores token_size",
     "Neighbours": "block distance high low query",
     "Subsets": "hashes",
-    "Verdict": "scores",
+    "FinalMixer": "scores",
     "Mixer": "rate",
     "Trees": "reached",
-    "History": "record",
+    "CodeRecords": "record",
 }
 
 

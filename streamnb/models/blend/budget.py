@@ -6,10 +6,10 @@ from streamnb.core.state import Floats
 
 REVIEW_ROWS = 512
 _LONGEST_NEIGHBOUR_REST = 32  # reviews
-_RECORD: Fields = {"own": float, "final": float, "rows": float}
+_MISTAKES: Fields = {"own": float, "final": float, "rows": float}
 
 
-class _Record:
+class _Mistakes:
     """Fading sums of a part's mistakes, the prediction's over the same rows, and those rows."""
 
     def __init__(self, fading: float, ratio: float, margin: float) -> None:
@@ -33,16 +33,16 @@ class Budget(Saved):
     neighbours look only at the latest rows."""
 
     section = Section(
-        "blend.budget", 1, trees=_RECORD, network=_RECORD, neighbours=_RECORD, neighbours_rest_for=int
+        "blend.budget", 1, trees=_MISTAKES, network=_MISTAKES, neighbours=_MISTAKES, neighbours_rest_for=int
     )
 
     def __init__(self) -> None:
-        self.trees, self.network = _Record(0.9, 1.5, 100), _Record(0.9, 1.3, 100)
-        self.neighbours = _Record(0.75, 1.3, 60)
+        self.trees, self.network = _Mistakes(0.9, 1.5, 100), _Mistakes(0.9, 1.3, 100)
+        self.neighbours = _Mistakes(0.75, 1.3, 60)
         self.neighbours_rest_for = 0
 
     def review(self, mistakes: Floats, rows: int) -> None:
-        """Takes the mistakes on the rows since the last review, as `Verdict` counts them."""
+        """Takes the mistakes on the rows since the last review, as `FinalMixer` counts them."""
         trees, far_soft, far_sharp, network, final = mistakes.tolist()
         self.trees.add(trees, final, rows)
         self.network.add(network, final, rows)

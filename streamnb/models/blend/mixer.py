@@ -6,7 +6,7 @@ from streamnb.core.kernel import inner
 from streamnb.core.sections import Array, Axis, Fields
 from streamnb.core.simd import LANES, load, padded, single, splat, sqrt, store, totals
 from streamnb.core.state import Singles, State
-from streamnb.models.blend.workspace import Board
+from streamnb.models.blend.workspace import Workspace
 
 _FADING = 0.001
 _LONGEST_DRIVE = 6
@@ -46,18 +46,18 @@ def combine(weight: Singles, inputs: Singles, stride: int, scores: Singles, star
 
 
 @inner
-def train(mixer: Mixer, board: Board, inputs: Singles, pace: float, wait: int) -> None:
-    """One step, given in `board.residual` the error of what `combine` made of these inputs.
+def train(mixer: Mixer, workspace: Workspace, inputs: Singles, pace: float, wait: int) -> None:
+    """One step, given in `workspace.residual` the error of what `combine` made of these inputs.
 
     With labels `wait` rows late, one mistake repeats that long before a step can show. Squaring sums of
     gradients keeps such a run from overshooting, and changes nothing where they are independent.
     """
     carry = single(1 - 1 / min(wait + 1, _LONGEST_DRIVE))
-    stride, decay, rate = board.stride, single(1 - _FADING * pace), single(mixer.rate)
+    stride, decay, rate = workspace.stride, single(1 - _FADING * pace), single(mixer.rate)
     for index in range(0, len(mixer.weight), LANES):
         first, second, third, fourth = splat(0), splat(0), splat(0), splat(0)
         for lane in range(0, stride, LANES):
-            residual, at = load(board.residual, lane), index * stride + lane
+            residual, at = load(workspace.residual, lane), index * stride + lane
             first += load(inputs, at) * residual
             second += load(inputs, at + stride) * residual
             third += load(inputs, at + 2 * stride) * residual

@@ -9,17 +9,17 @@ import numpy as np
 from streamnb.core.sections import RANDOM_STATE, Section
 from streamnb.core.state import Bools, Ints, Longs
 from streamnb.models.base import ModelOptions, ModelReport, ModelStats, PatternReport, Work
-from streamnb.models.blend import keys, neighbours, network, priors, terms, trees, trend
+from streamnb.models.blend.attribution import Explainer, explain_row
 from streamnb.models.blend.budget import REVIEW_ROWS, Budget
-from streamnb.models.blend.evolution import Evolution
-from streamnb.models.blend.explain import Explainer, explain_row
-from streamnb.models.blend.final_mixer import Verdict, decide
-from streamnb.models.blend.patterns import branch_patterns, count_leaves, telling_codes
+from streamnb.models.blend.inspection import branch_patterns, count_leaves, telling_codes
+from streamnb.models.blend.parts import count_terms, key_weights, neighbours, network, priors, trees, trend
+from streamnb.models.blend.parts.final_mixer import FinalMixer, decide
+from streamnb.models.blend.parts.tree_growth import TreeGrower
 from streamnb.models.blend.scales import Scales
-from streamnb.models.blend.selection import Selection
-from streamnb.models.blend.subsets import GRAINS
-from streamnb.models.blend.tree_growth import Miner
-from streamnb.models.blend.workspace import Board, draw_projection
+from streamnb.models.blend.search.column_selection import ColumnSelection
+from streamnb.models.blend.search.column_subsets import GRAINS
+from streamnb.models.blend.search.subset_evolution import SubsetEvolution
+from streamnb.models.blend.workspace import Workspace, draw_projection
 from streamnb.models.encoding.binning import Binning
 from streamnb.models.parameters import Range
 from streamnb.models.shared.reports import strongest_patterns
@@ -61,14 +61,21 @@ class Blend(WindowModel):
         # Most parts learn only row by row, so cross-validation streams its rows too.
         super().__init__(dataclasses.replace(options, offline=False))
         self.random = np.random.default_rng(options.seed % 2**64)
-        self.board = board = Board(self.rows, self.window, Scales(self.book))
-        self.priors, self.terms, self.trend = priors.Priors(board), terms.Terms(board), trend.Trend(board)
-        self.neighbours, self.network = neighbours.Neighbours(board), network.Network(board, self.random)
-        self.trees, self.verdict = trees.Trees(board), Verdict(board)
-        self.miner = Miner(self.trees)
-        self.selection = Selection(board)
-        self.evolution = Evolution(self.selection, options.seed)
-        self.explainer = Explainer(self.terms, self.trees, self.trend, self.network, self.verdict)
+        self.workspace = workspace = Workspace(self.rows, self.window, Scales(self.book))
+        self.priors, self.terms, self.trend = (
+            priors.Priors(workspace),
+            count_terms.CountTerms(workspace),
+            trend.Trend(workspace),
+        )
+        self.neighbours, self.network = (
+            neighbours.Neighbours(workspace),
+            network.Network(workspace, self.random),
+        )
+        self.trees, self.final_mixer = trees.Trees(workspace), FinalMixer(workspace)
+        self.grower = TreeGrower(self.trees)
+        self.selection = ColumnSelection(workspace)
+        self.evolution = SubsetEvolution(self.selection, options.seed)
+        self.explainer = Explainer(self.terms, self.trees, self.trend, self.network, self.final_mixer)
         self.budget = Budget()
         # The schedule, in rows pushed into the window.
         self.planned = self.reviewed = self.next_selection = 0
@@ -79,7 +86,7 @@ class Blend(WindowModel):
         return Binning(60, every_number=True, fine_tails=0.5)
 
     def open_class(self, label: int) -> None:
-        self.verdict.projection = draw_projection(self.random, max(self.classes, label + 1))
+        self.final_mixer.projection = draw_projection(self.random, max(self.classes, label + 1))
         super().open_class(label)
 
     def forget_class(self, label: int) -> None:
@@ -91,34 +98,36 @@ class Blend(WindowModel):
         while self.window.length * self.class_room > _MOST_SCORES:
             self.window.length //= 2
             self.window.widen(self.book.width)
-        self.board.reshape(self.class_room)
-        if len(self.board.scales.centre) != self.book.width:
-            self.board.scales.measure(self.window)
-        for part in self.priors, self.terms, self.trend, self.trees, self.verdict:
+        self.workspace.reshape(self.class_room)
+        if len(self.workspace.scales.centre) != self.book.width:
+            self.workspace.scales.measure(self.window)
+        for part in self.priors, self.terms, self.trend, self.trees, self.final_mixer:
             part.reshape()
         self._select()
 
     def restored(self) -> None:
         super().restored()
-        self.board.reshape(self.class_room)
+        self.workspace.reshape(self.class_room)
         self.trend.reshape()
         self.network.reshape()
-        for part in self.terms, self.neighbours, self.verdict:
+        for part in self.terms, self.neighbours, self.final_mixer:
             part.restored()
 
     def on_recoded(self) -> None:
         trees.translate(self.trees, self.window.former_code)
-        self.board.scales.measure(self.window)
+        self.workspace.scales.measure(self.window)
 
     def on_drift(self, fresh_rows: int) -> None:
         if self.parameters["drift"]:
             pushed = self.window.pushed
-            self.board.fresh_since = max(self.board.fresh_since, pushed - max(fresh_rows, _SHORTEST_CONCEPT))
+            self.workspace.fresh_since = max(
+                self.workspace.fresh_since, pushed - max(fresh_rows, _SHORTEST_CONCEPT)
+            )
             self.trees_due += 1 if self.budget.trees.is_poor else 4
             self.next_selection = min(self.next_selection, pushed + 128)
             self.next_generation = min(self.next_generation, pushed + 512)
             self.next_review = min(self.next_review, pushed + 64)
-            self.verdict.mistakes[:], self.reviewed = 0, self.encoder.learned
+            self.final_mixer.mistakes[:], self.reviewed = 0, self.encoder.learned
 
     def score_and_learn(self, work: Work) -> None:
         priors.vote(self.priors)
@@ -129,8 +138,8 @@ class Blend(WindowModel):
         if self.parameters["trend"]:
             trend.vote(self.trend)
         trees.vote(self.trees)
-        terms.vote(self.terms, work)
-        decide(self.verdict, work)
+        count_terms.vote(self.terms, work)
+        decide(self.final_mixer, work)
 
     def explain(self, work: Work, row: int, best: int, second: int) -> None:
         explain_row(self.explainer, work, row, best, second, self.encoder.columns.key)
@@ -148,25 +157,25 @@ class Blend(WindowModel):
         if self.parameters["rehearsal"] and rows:
             self._rehearse(rows)
         # Young concepts and rare classes get trees more often.
-        effort = min(self.board.pace**-0.35, 3) / (8 if self.budget.trees.is_poor else 1)
-        self.trees_due += rows * effort / (16 + self.board.fresh / 100)
+        effort = min(self.workspace.pace() ** -0.35, 3) / (8 if self.budget.trees.is_poor else 1)
+        self.trees_due += rows * effort / (16 + self.workspace.fresh_rows() / 100)
         while self.trees_due >= 1:
             self.trees_due -= 1
-            self._mine()
+            self._grow_tree()
 
     def plan_fully(self) -> None:
         self._select()
         self._evolve()
-        self._rehearse(self.board.fresh)
+        self._rehearse(self.workspace.fresh_rows())
         for _ in range(trees.TREE_COUNT + 1):
-            self._mine()
+            self._grow_tree()
 
     def selected_columns(self) -> Longs:
-        return np.union1d(self.board.active, np.flatnonzero(self._holds_tokens()))
+        return np.union1d(self.workspace.active, np.flatnonzero(self._holds_tokens()))
 
     def patterns(self) -> list[PatternReport]:
         branches = strongest_patterns(self.encoder, self.window, branch_patterns(self.trees))
-        return telling_codes(self.encoder, self.board) + (branches or super().patterns())
+        return telling_codes(self.encoder, self.workspace) + (branches or super().patterns())
 
     def stats(self) -> ModelStats:
         search = self.evolution.search
@@ -179,7 +188,7 @@ class Blend(WindowModel):
 
     def report(self) -> ModelReport:
         report, name = super().report(), self.encoder.columns.name
-        codes = {name(column): "code" for column in np.flatnonzero(self.board.scales.is_code).tolist()}
+        codes = {name(column): "code" for column in np.flatnonzero(self.workspace.scales.is_code).tolist()}
         subsets = {tuple(sorted(name(gene // GRAINS) for gene in genes)) for genes in self.evolution.chosen}
         return dataclasses.replace(
             report,
@@ -192,10 +201,12 @@ class Blend(WindowModel):
         return self.encoder.text.is_text | self.encoder.has_arrays
 
     def _select(self) -> None:
-        board, selection, pushed = self.board, self.selection, self.window.pushed
-        self.next_selection = pushed + min(max(board.fresh, 16, min(pushed // 16, 1024)), _LONGEST_GAP)
+        workspace, selection, pushed = self.workspace, self.selection, self.window.pushed
+        self.next_selection = pushed + min(
+            max(workspace.fresh_rows(), 16, min(pushed // 16, 1024)), _LONGEST_GAP
+        )
         has_tokens = self._holds_tokens()
-        selection.review(~has_tokens & (self.encoder.columns.key != 0), self.verdict.projection)
+        selection.review(~has_tokens & (self.encoder.columns.key != 0), self.final_mixer.projection)
         if has_tokens.any():
             self.terms.keys.keep_tokens()
         if pushed <= _PAIRING_ROWS and self.parameters["pairs"]:
@@ -207,52 +218,58 @@ class Blend(WindowModel):
     def _install(self) -> None:
         subsets = self.selection.singles + self.evolution.chosen if self.parameters["counts"] else []
         has_codes = self.selection.codes > 0
-        self.terms.install(subsets, min(_ROWS_READ * (16 if has_codes else 1), self.board.fresh), has_codes)
+        self.terms.install(
+            subsets, min(_ROWS_READ * (16 if has_codes else 1), self.workspace.fresh_rows()), has_codes
+        )
 
     def _focus(self) -> None:
         """Point the costly parts at the columns that stand highest."""
         standing = self.evolution.standing()
-        self.board.active = self.selection.ranked(standing)
-        self.board.votes[:] = 0
+        self.workspace.active = self.selection.ranked(standing)
+        self.workspace.votes[:] = 0
         self.network.reshape()
         columns = self._geometric_columns()
         self.neighbours.rebuild(columns, (standing[columns] + 1) ** 0.5, self.budget.neighbours_rest_for > 0)
 
     def _geometric_columns(self) -> Ints:
         """Those for trees and neighbours. Bare codes are left to the count terms, which tell all apart."""
-        return self.board.active[~self.selection.orderless[self.board.active]]
+        return self.workspace.active[~self.selection.orderless[self.workspace.active]]
 
     def _evolve(self) -> None:
-        board, pushed = self.board, self.window.pushed
+        workspace, pushed = self.workspace, self.window.pushed
         self.next_generation = pushed + min(256 + pushed // 10, _LONGEST_GAP)
-        if len(board.active) < 2 or not (self.parameters["ga"] and self.parameters["counts"]):
+        if len(workspace.active) < 2 or not (self.parameters["ga"] and self.parameters["counts"]):
             return
-        places = self.window.places(min(_ROWS_READ * (4 if self.selection.codes else 1), board.fresh))
+        places = self.window.places(
+            min(_ROWS_READ * (4 if self.selection.codes else 1), workspace.fresh_rows())
+        )
         usefulness = self.terms.usefulness()[len(self.selection.singles) :]
-        if self.evolution.breed(self.verdict.residual[places], usefulness):
+        if self.evolution.breed(self.final_mixer.residual[places], usefulness):
             self._install()
-            if set(self.selection.ranked(self.evolution.standing()).tolist()) != set(board.active.tolist()):
+            if set(self.selection.ranked(self.evolution.standing()).tolist()) != set(
+                workspace.active.tolist()
+            ):
                 self._focus()
 
     def _review(self) -> None:
         rows, self.reviewed = self.encoder.learned - self.reviewed, self.encoder.learned
         self.next_review = self.window.pushed + REVIEW_ROWS
         rested = self.budget.neighbours_rest_for > 0
-        self.budget.review(self.verdict.mistakes, rows)
-        self.verdict.mistakes[:] = 0
+        self.budget.review(self.final_mixer.mistakes, rows)
+        self.final_mixer.mistakes[:] = 0
         if rested != (self.budget.neighbours_rest_for > 0):
             self._focus()
 
     def _rehearse(self, rows: int) -> None:
         has_text = len(self.terms.keys.tokens) > 0
         if has_text or self.selection.codes:
-            keys.rehearse(self.terms.keys, rows * (3 if has_text else 1))
-        if self.parameters["network"] and len(self.board.active) and not self.budget.network.is_poor:
+            key_weights.rehearse(self.terms.keys, rows * (3 if has_text else 1))
+        if self.parameters["network"] and len(self.workspace.active) and not self.budget.network.is_poor:
             network.vote(self.network, 2 * rows)
 
-    def _mine(self) -> None:
+    def _grow_tree(self) -> None:
         columns = self._geometric_columns()
-        if self.parameters["trees"] and self.classes > 1 and len(columns) and self.board.fresh:
-            self.miner.renew_oldest(columns, self.random, self.budget.trees.is_poor)
+        if self.parameters["trees"] and self.classes > 1 and len(columns) and self.workspace.fresh_rows():
+            self.grower.renew_oldest(columns, self.random, self.budget.trees.is_poor)
         while not len(columns) and self.trees.retired < self.trees.grown:
             trees.retire_oldest(self.trees)

@@ -18,7 +18,7 @@ AS_IT_IS, FORGOTTEN = -1, -2
 _SLOTS, _MOST_NUMBERS = 1024, 1 << 21
 
 
-class Served(State):
+class VoteCache(State):
     """When more rows wait than there are slots, those that hold one keep it, and form a sample."""
 
     inputs: Singles2  # [slot, input * stride + class]
@@ -45,21 +45,27 @@ class Served(State):
 
 
 @inner
-def recall(served: Served, work: Work, rows: EncodedRows, row: int, inputs: Singles) -> int:
-    """Keep the inputs of a row that will wait. For a late label, return the slot that holds its row's."""
+def remember(cache: VoteCache, work: Work, rows: EncodedRows, row: int, inputs: Singles) -> None:
+    """Keep the inputs of a row that is being served, if it will wait for its label."""
+    ticket = int(work.ticket[rows.step[row]])
+    if ticket < 0:
+        return
+    slot, cache.newest = ticket % len(cache.ticket), ticket
+    if cache.ticket[slot] < 0 or 0 < 2 * cache.wait < ticket - cache.ticket[slot]:
+        cache.ticket[slot], cache.classes[slot] = ticket, rows.classes
+        for at in range(0, len(inputs), LANES):
+            store(cache.inputs[slot], at, load(inputs, at))
+
+
+@inner
+def recall(cache: VoteCache, work: Work, rows: EncodedRows, row: int) -> int:
+    """For a row that is only being learned, the slot that holds its inputs. The slot is free from now on."""
     ticket = int(work.ticket[rows.step[row]])
     if ticket < 0:
         return AS_IT_IS
-    slot = ticket % len(served.ticket)
-    if rows.serve[row]:
-        served.newest = ticket
-        if served.ticket[slot] < 0 or 0 < 2 * served.wait < ticket - served.ticket[slot]:
-            served.ticket[slot], served.classes[slot] = ticket, rows.classes
-            for at in range(0, len(inputs), LANES):
-                store(served.inputs[slot], at, load(inputs, at))
-        return AS_IT_IS
-    served.wait = max(served.wait - served.wait // 256, served.newest - ticket + 1)
-    if served.ticket[slot] != ticket:
+    slot = ticket % len(cache.ticket)
+    cache.wait = max(cache.wait - cache.wait // 256, cache.newest - ticket + 1)
+    if cache.ticket[slot] != ticket:
         return FORGOTTEN
-    served.ticket[slot] = -1
-    return slot if rows.label[row] < served.classes[slot] else FORGOTTEN
+    cache.ticket[slot] = -1
+    return slot if rows.label[row] < cache.classes[slot] else FORGOTTEN

@@ -22,7 +22,12 @@ VOTES = 16
 _UNIT = np.array([0, 0, 0, 0, 1, 0, 0, 0, 0], np.float32)
 
 
-class Board(State):
+def _pace_of(impurity: float) -> float:
+    """How fast memories fade: 1 when the classes are even."""
+    return min(impurity + impurity, single(1))
+
+
+class Workspace(State):
     """Each part runs through a slice of rows in turn, so nothing here may depend on where slices end."""
 
     rows: EncodedRows
@@ -35,7 +40,7 @@ class Board(State):
     # Per row of the slice.
     votes: Singles2  # [row, vote * stride + class]
     shares: Singles2  # [row, class]: the long-run prior
-    # The chance that two rows differ in class. Where it is low, rows teach little, and memories stretch.
+    # The chance that two rows differ in class. Where it is low, rows teach little, and memories lengthen.
     impurity: Singles
     kept_for: Singles  # how many rows it will stand for in the window; zero if it stays out
 
@@ -60,14 +65,13 @@ class Board(State):
     def __init__(self, rows: EncodedRows, window: Window, scales: Scales) -> None:
         self.rows, self.window, self.scales = rows, window, scales
 
-    @property
-    def fresh(self) -> int:
+    def fresh_rows(self) -> int:
+        """How many of the window's latest rows follow the present concept."""
         return min(self.window.size, self.window.pushed - self.fresh_since)
 
-    @property
     def pace(self) -> float:
-        """`pace_of` the last row learned, kept away from zero."""
-        return min(max(2 * self.latest_impurity, 0.01), 1.0)
+        """That of the last row learned, kept away from zero."""
+        return max(float(_pace_of(self.latest_impurity)), 0.01)
 
     def reshape(self, class_room: int) -> None:
         length, self.stride = len(self.rows.step), padded(class_room)
@@ -78,6 +82,10 @@ class Board(State):
         self.latest_prior = widened(self.latest_prior, self.stride)
         if len(self.stands_for) != self.window.capacity:
             self.stands_for = np.ones(self.window.capacity, np.float32)
+
+
+# The same formulas, for kernels.
+fresh_rows, pace_of = inner(Workspace.fresh_rows), inner(_pace_of)
 
 
 def widened(array: Singles2, stride: int) -> Singles2:
@@ -97,18 +105,12 @@ def draw_projection(random: np.random.Generator, classes: int) -> Singles2:
 
 
 @inner
-def project(board: Board, projection: Singles2) -> Lanes:
-    """`board.residual` in three lanes; the fourth is zero."""
+def project(workspace: Workspace, projection: Singles2) -> Lanes:
+    """`workspace.residual` in three lanes; the fourth is zero."""
     projected = splat(0)
-    for label in range(board.rows.classes):
-        projected += load(projection, label * LANES) * board.residual[label]
+    for label in range(workspace.rows.classes):
+        projected += load(projection, label * LANES) * workspace.residual[label]
     return projected
-
-
-@inner
-def pace_of(impurity: float) -> float:
-    """How fast memories fade: 1 when the classes are even."""
-    return min(impurity + impurity, single(1))
 
 
 @inner
@@ -118,31 +120,26 @@ def indicator(label: int, lane: int) -> Lanes:
 
 
 @inner
-def softmax_residual(board: Board, prior: Singles, scores: Singles, start: int, label: int) -> float:
-    """Set `board.residual` to the label's indicator minus the softmax of `prior` plus the vector at `start`.
+def softmax_residual(workspace: Workspace, prior: Singles, scores: Singles, start: int, label: int) -> float:
+    """Set the residual to the label's indicator minus the softmax of `prior` plus the vector at `start`.
 
     Returns the label's own residual, which says how much of a surprise it is.
     """
-    residual, highest, sums = board.residual, splat(-1e30), splat(0)
-    for lane in range(0, board.stride, LANES):
+    residual, highest, sums = workspace.residual, splat(-1e30), splat(0)
+    for lane in range(0, workspace.stride, LANES):
         highest = maximum(highest, load(scores, start + lane) + load(prior, lane))
     peak = largest(highest)
-    for lane in range(0, board.stride, LANES):
+    for lane in range(0, workspace.stride, LANES):
         weights = exp(load(scores, start + lane) + load(prior, lane) - peak)
         store(residual, lane, weights)
         sums += weights
     scale = single(-1) / total(sums)
-    for lane in range(0, board.stride, LANES):
+    for lane in range(0, workspace.stride, LANES):
         store(residual, lane, load(residual, lane) * scale + indicator(label, lane))
     return single(residual[label])
 
 
 @inner
-def fresh_rows(board: Board) -> int:
-    return min(board.window.size, board.window.pushed - board.fresh_since)
-
-
-@inner
-def draw_fresh_age(board: Board, draws: int) -> int:
+def draw_fresh_age(workspace: Workspace, draws: int) -> int:
     """The age of a fresh row of the window. Successive draws spread evenly, by the golden ratio."""
-    return (draws * 0x9E3779B9 & 0xFFFFFFFF) * fresh_rows(board) >> 32
+    return (draws * 0x9E3779B9 & 0xFFFFFFFF) * fresh_rows(workspace) >> 32

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from streamnb.core.simd import LANES
-from streamnb.models.blend import trees
-from streamnb.models.blend.keys import SLOW, WEIGHT
-from streamnb.models.blend.subsets import EXACT, GRAINS, measure
+from streamnb.models.blend.parts import trees
+from streamnb.models.blend.parts.key_weights import SLOW, WEIGHT
+from streamnb.models.blend.search.column_subsets import EXACT, GRAINS, measure
 from streamnb.models.blend.workspace import KEYS, MIXED, MIXED_CALMLY, VOTES
 from tests.engine.streams import answers, new_engine, resumed
 from tests.models.blend.streams import Run, named
@@ -44,7 +44,7 @@ def test_each_rows_score_is_the_sum_of_its_leaves(trained):
     model = trained.model
     live = np.arange(model.trees.retired, model.trees.grown) % trees.TREE_COUNT
     assert model.trees.retired > 0
-    for place in model.window.places(model.board.fresh)[::50]:
+    for place in model.window.places(model.workspace.fresh_rows())[::50]:
         leaves = [leaf_of(model, tree, model.window.codes[place]) for tree in live]
         assert model.trees.leaf[live, place].tolist() == leaves
         assert model.trees.score[place] == pytest.approx(
@@ -56,16 +56,16 @@ def test_a_first_tree_takes_the_best_split_and_newton_steps(trained):
     model = copy.deepcopy(trained.model)
     while model.trees.retired < model.trees.grown:
         trees.retire_oldest(model.trees)
-    model.miner.renew_oldest(model.board.active[:3], np.random.default_rng(0), resting=False)
-    tree, places = model.trees.retired % trees.TREE_COUNT, model.window.places(model.board.fresh)
-    prior = np.exp(model.board.latest_prior[:3])
+    model.grower.renew_oldest(model.workspace.active[:3], np.random.default_rng(0), resting=False)
+    tree, places = model.trees.retired % trees.TREE_COUNT, model.window.places(model.workspace.fresh_rows())
+    prior = np.exp(model.workspace.latest_prior[:3])
     residual = np.eye(3)[model.window.label[places]] - prior / prior.sum()
     curvature, codes = np.abs(residual) * (1 - np.abs(residual)), model.window.codes[places]
 
     def worth(rows):
-        return (residual[rows].sum(axis=0) ** 2).sum() / (curvature[rows].sum() + model.miner.penalty)
+        return (residual[rows].sum(axis=0) ** 2).sum() / (curvature[rows].sum() + model.grower.penalty)
 
-    splits = [(column, code) for column in model.board.active[:3] for code in range(1, 6)]
+    splits = [(column, code) for column in model.workspace.active[:3] for code in range(1, 6)]
     column, code = max(
         splits, key=lambda at: worth(codes[:, at[0]] <= at[1]) + worth(codes[:, at[0]] > at[1])
     )
@@ -73,7 +73,7 @@ def test_a_first_tree_takes_the_best_split_and_newton_steps(trained):
     leaves = np.array([leaf_of(model, tree, row) for row in codes])
     for leaf in set(leaves.tolist()):
         step = residual[leaves == leaf].sum(axis=0) / (
-            curvature[leaves == leaf].sum(axis=0) + model.miner.penalty
+            curvature[leaves == leaf].sum(axis=0) + model.grower.penalty
         )
         assert model.trees.weight[tree, leaf, :3] == pytest.approx(0.2 * np.clip(step, -3, 3), abs=2e-3)
 
@@ -88,7 +88,7 @@ def test_each_lane_holds_its_nearest_row(scored):
 
 def test_the_prediction_is_the_two_mixers_applied_to_the_votes(scored):
     model, answer = scored
-    terms, votes = model.terms, model.board.votes[0].reshape(VOTES, -1)
+    terms, votes = model.terms, model.workspace.votes[0].reshape(VOTES, -1)
     inputs, cells = (
         terms.inputs.reshape(-1, LANES),
         terms.keys.table.rows[terms.keys.place[: terms.keys.count]],
@@ -96,7 +96,7 @@ def test_the_prediction_is_the_two_mixers_applied_to_the_votes(scored):
     assert votes[KEYS] == pytest.approx(cells.reshape(-1, 4, LANES)[:, 1 + WEIGHT].sum(axis=0), abs=1e-4)
     assert votes[MIXED] == pytest.approx(terms.mixer.weight @ inputs, abs=1e-3)
     assert votes[MIXED_CALMLY] == pytest.approx(terms.calm_weight @ inputs, abs=1e-3)
-    odds = np.exp(votes[0] + model.verdict.mixer.weight @ votes)[:3]
+    odds = np.exp(votes[0] + model.final_mixer.mixer.weight @ votes)[:3]
     assert list(answer.probabilities.values()) == pytest.approx(odds / odds.sum(), abs=1e-4)
 
 
@@ -124,7 +124,7 @@ def test_fitness_is_the_z_score_of_predicting_each_row_from_earlier_ones(trained
             seen = earlier[tuple(row[columns])]
             agreements.append(sum(seen, 0 * target) @ target / (len(seen) + 4))
             seen.append(target)
-        (fitness,) = measure(model.board, [[column * GRAINS + EXACT for column in columns]], targets)
+        (fitness,) = measure(model.workspace, [[column * GRAINS + EXACT for column in columns]], targets)
         assert fitness == pytest.approx(sum(agreements) / np.linalg.norm(agreements), abs=0.3)
 
 

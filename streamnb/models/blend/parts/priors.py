@@ -11,7 +11,7 @@ from streamnb.models.blend.workspace import (
     LAST_LABEL,
     PRIOR,
     RECENT_PRIOR,
-    Board,
+    Workspace,
     indicator,
     pace_of,
     widened,
@@ -26,7 +26,7 @@ _DOMINANCE, _THINNEST = 16, 32
 
 
 class Priors(State):
-    board: Board
+    workspace: Workspace
     counts: Singles2  # [memory, class]
     last_label: int
     kept: int  # rows that have entered the window
@@ -41,13 +41,13 @@ class Priors(State):
         passed_over=int,
     )
 
-    def __init__(self, board: Board) -> None:
-        self.board = board
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
         self.counts = np.zeros((len(_MEMORIES), LANES), np.float32)
         self.last_label = -1
 
     def reshape(self) -> None:
-        self.counts = widened(self.counts, self.board.stride)
+        self.counts = widened(self.counts, self.workspace.stride)
 
     def forget_class(self, label: int) -> None:
         self.counts[:, label] = 0
@@ -57,7 +57,7 @@ class Priors(State):
 def _keep(priors: Priors, share: float) -> int:
     """How many rows a row stands for in the window. Thinning a dominant class leaves room for rare ones."""
     stands_for = 1
-    if share > 0.5 and priors.kept >= len(priors.board.stands_for):
+    if share > 0.5 and priors.kept >= len(priors.workspace.stands_for):
         priors.passed_over += 1
         if priors.passed_over + 1 <= min(share / ((1 - share) * _DOMINANCE), _THINNEST):
             return 0
@@ -68,30 +68,30 @@ def _keep(priors: Priors, share: float) -> int:
 
 @kernel
 def vote(priors: Priors) -> None:
-    board, counts = priors.board, priors.counts
-    rows, stride = board.rows, board.stride
+    workspace, counts = priors.workspace, priors.counts
+    rows, stride = workspace.rows, workspace.stride
     pseudo_count = single(2 / max(rows.classes, 1))
     for row in range(rows.count):
-        votes, label, seen, squares = board.votes[row], rows.label[row], single(2), single(0)
+        votes, label, seen, squares = workspace.votes[row], rows.label[row], single(2), single(0)
         for lane in range(0, stride, LANES):
             seen += total(load(counts, lane))
             squares += total(load(counts, lane) * load(counts, lane))
-        board.impurity[row] = impurity = max(single(1) - squares / (seen * seen), single(1e-5))
+        workspace.impurity[row] = impurity = max(single(1) - squares / (seen * seen), single(1e-5))
         pace = pace_of(impurity)
         for lane in range(0, stride, LANES):
             prior = (load(counts, lane) + pseudo_count) / seen
             log_prior = where_less(load(_LANE_NUMBERS, 0) + lane, rows.classes, log(prior), _NOT_OPEN)
             store(votes, PRIOR * stride + lane, log_prior)
-            store(board.shares[row], lane, prior)
+            store(workspace.shares[row], lane, prior)
             store(votes, LAST_LABEL * stride + lane, indicator(priors.last_label, lane) * (pace + pace))
             for memory in range(1, len(_MEMORIES)):
                 lift = log(load(counts, memory * stride + lane) / prior + single(0.75) / impurity)
                 store(votes, (RECENT_PRIOR + memory - 1) * stride + lane, lift)
             if label >= 0:
-                store(board.latest_prior, lane, log_prior)
+                store(workspace.latest_prior, lane, log_prior)
                 for memory in range(len(_MEMORIES)):
                     faded = load(counts, memory * stride + lane) * (1 - pace * (1 / _MEMORIES[memory]))
                     store(counts, memory * stride + lane, faded + (indicator(label, lane) + 1e-12))
-        board.kept_for[row] = _keep(priors, board.shares[row, label]) if label >= 0 else 0
+        workspace.kept_for[row] = _keep(priors, workspace.shares[row, label]) if label >= 0 else 0
         if label >= 0:
-            priors.last_label, board.latest_impurity = label, impurity
+            priors.last_label, workspace.latest_impurity = label, impurity

@@ -3,13 +3,13 @@
 import numpy as np
 
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.sections import Array, At, Section
+from streamnb.core.sections import Array, Section
 from streamnb.core.simd import LANES, largest, load, maximum, splat, store
 from streamnb.core.state import Floats, Singles, Singles2, State
 from streamnb.models.axes import CLASSES, WINDOW_ROWS
 from streamnb.models.base import Work
 from streamnb.models.blend.mixer import Mixer, combine, train
-from streamnb.models.blend.vote_cache import FORGOTTEN, Served, recall
+from streamnb.models.blend.vote_cache import AS_IT_IS, FORGOTTEN, VoteCache, recall, remember
 from streamnb.models.blend.workspace import (
     FAR_SHARP,
     FAR_SOFT,
@@ -18,7 +18,7 @@ from streamnb.models.blend.workspace import (
     NETWORK,
     TREES_LATELY,
     VOTES,
-    Board,
+    Workspace,
     pace_of,
     project,
     softmax_residual,
@@ -30,10 +30,10 @@ JUDGED = (TREES_LATELY, FAR_SOFT, FAR_SHARP, NETWORK)
 _LASTING_RATE, _EARLY_RATE, _EARLY_ROWS = 0.009, 0.02, 4000
 
 
-class Verdict(State):
-    board: Board
+class FinalMixer(State):
+    workspace: Workspace
     mixer: Mixer
-    served: Served
+    cache: VoteCache
 
     projection: Singles2
     residual: Singles2  # [place in the window, lane]: what the prediction left unexplained
@@ -44,14 +44,14 @@ class Verdict(State):
         "blend.final_mixer",
         1,
         mixer=Mixer.fields(VOTES),
-        cache=At("served", Served.fields(VOTES)),
+        cache=VoteCache.fields(VOTES),
         projection=Array(np.float32, CLASSES.at_least(3), LANES, optional=True),
         residual=Array(np.float32, WINDOW_ROWS, LANES),
         mistakes=Array(np.float64, len(JUDGED) + 1),
     )
 
-    def __init__(self, board: Board) -> None:
-        self.board, self.served = board, Served()
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace, self.cache = workspace, VoteCache()
         self.mistakes = np.zeros(len(JUDGED) + 1)
         self.mixer = Mixer(_LASTING_RATE + _EARLY_RATE)
         weights = np.zeros(VOTES, np.float32)
@@ -59,14 +59,14 @@ class Verdict(State):
         self.mixer.start(weights, np.zeros_like(weights))
 
     def reshape(self) -> None:
-        if len(self.scores) != self.board.stride:
-            self.served.clear(VOTES * self.board.stride)
-        if len(self.residual) != self.board.window.capacity:
-            self.residual = np.zeros((self.board.window.capacity, LANES), np.float32)
+        if len(self.scores) != self.workspace.stride:
+            self.cache.clear(VOTES * self.workspace.stride)
+        if len(self.residual) != self.workspace.window.capacity:
+            self.residual = np.zeros((self.workspace.window.capacity, LANES), np.float32)
         self.restored()
 
     def restored(self) -> None:
-        self.scores = np.zeros(self.board.stride, np.float32)
+        self.scores = np.zeros(self.workspace.stride, np.float32)
 
 
 @inner
@@ -78,27 +78,31 @@ def _is_wrong(prior: Singles, scores: Singles, start: int, stride: int, label: i
 
 
 @kernel
-def decide(verdict: Verdict, work: Work) -> None:
+def decide(final: FinalMixer, work: Work) -> None:
     """Fill in the slice's scores, and push its rows into the window."""
-    board, mixer = verdict.board, verdict.mixer
-    rows, window, stride = board.rows, board.window, board.stride
+    workspace, mixer = final.workspace, final.mixer
+    rows, window, stride = workspace.rows, workspace.window, workspace.stride
     for row in range(rows.count):
-        slot, label = recall(verdict.served, work, rows, row, board.votes[row]), rows.label[row]
-        votes = verdict.served.inputs[slot] if slot >= 0 else board.votes[row]
-        combine(mixer.weight, votes, stride, verdict.scores, 0)
+        slot, label = AS_IT_IS, rows.label[row]
+        if rows.serve[row]:
+            remember(final.cache, work, rows, row, workspace.votes[row])
+        else:
+            slot = recall(final.cache, work, rows, row)
+        votes = final.cache.inputs[slot] if slot >= 0 else workspace.votes[row]
+        combine(mixer.weight, votes, stride, final.scores, 0)
         for other in range(rows.classes):
-            rows.scores[row, other] = votes[other] + verdict.scores[other]
+            rows.scores[row, other] = votes[other] + final.scores[other]
         if label < 0:
             continue
         for index in range(len(JUDGED)):
-            verdict.mistakes[index] += _is_wrong(votes, votes, JUDGED[index] * stride, stride, label)
-        verdict.mistakes[len(JUDGED)] += _is_wrong(votes, verdict.scores, 0, stride, label)
-        softmax_residual(board, votes, verdict.scores, 0, label)
+            final.mistakes[index] += _is_wrong(votes, votes, JUDGED[index] * stride, stride, label)
+        final.mistakes[len(JUDGED)] += _is_wrong(votes, final.scores, 0, stride, label)
+        softmax_residual(workspace, votes, final.scores, 0, label)
         if slot != FORGOTTEN:
             mixer.rate = _LASTING_RATE + _EARLY_RATE / (1 + window.pushed / _EARLY_ROWS)
-            train(mixer, board, votes, pace_of(board.impurity[row]), verdict.served.wait)
-        if board.kept_for[row]:
-            board.stands_for[window.head] = board.kept_for[row]
-            residual = project(board, verdict.projection) * board.kept_for[row]
-            store(verdict.residual, window.head * LANES, residual)
+            train(mixer, workspace, votes, pace_of(workspace.impurity[row]), final.cache.wait)
+        if workspace.kept_for[row]:
+            workspace.stands_for[window.head] = workspace.kept_for[row]
+            residual = project(workspace, final.projection) * workspace.kept_for[row]
+            store(final.residual, window.head * LANES, residual)
             push(window, rows, row)

@@ -1,4 +1,4 @@
-"""Mined patterns: a ring of boosted trees, whose leaves are conjunctions with a weight per class."""
+"""A ring of boosted trees, whose leaves are conjunctions with a weight per class."""
 
 import numpy as np
 
@@ -7,7 +7,14 @@ from streamnb.core.sections import Array, Section
 from streamnb.core.simd import LANES, load, splat, store
 from streamnb.core.state import Bytes, Bytes2, Ints, Ints2, Longs, Longs2, Singles, Singles2, Singles3, State
 from streamnb.models.axes import STRIDE, WINDOW_ROWS
-from streamnb.models.blend.workspace import TREES, TREES_LATELY, Board, fresh_rows, softmax_residual, widened
+from streamnb.models.blend.workspace import (
+    TREES,
+    TREES_LATELY,
+    Workspace,
+    fresh_rows,
+    softmax_residual,
+    widened,
+)
 from streamnb.models.shared.window import place_of
 
 TREE_COUNT = 96
@@ -23,13 +30,13 @@ _PADDING = 64
 class Trees(State):
     """Node `n` has the children `2n` and `2n + 1`; the root is node 1."""
 
-    board: Board
+    workspace: Workspace
     # The live trees are numbered from `retired` up to `grown`, and lie at their number modulo `TREE_COUNT`.
     retired: int
     grown: int
     column: Ints2  # [tree, node]
     right: Longs2  # [tree, node]: the codes that go right
-    weight: Singles3  # [tree, leaf, class], as it was mined
+    weight: Singles3  # [tree, leaf, class], as it was grown
     lately: Singles3  # a correction that follows every row
 
     # Per place in the window.
@@ -53,14 +60,14 @@ class Trees(State):
         surprise=Array(np.float32, WINDOW_ROWS),
     )
 
-    def __init__(self, board: Board) -> None:
-        self.board, shape = board, (TREE_COUNT, LEAVES)
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace, shape = workspace, (TREE_COUNT, LEAVES)
         self.column, self.right = np.zeros(shape, np.int32), np.zeros(shape, np.int64)
         self.weight, self.lately = (np.zeros((*shape, LANES), np.float32) for _ in range(2))
         self.reached = np.zeros(TREE_COUNT, np.int32)
 
     def reshape(self) -> None:
-        stride, capacity = self.board.stride, self.board.window.capacity
+        stride, capacity = self.workspace.stride, self.workspace.window.capacity
         if len(self.score) != capacity:
             # The window's rows have moved, so the trees start again.
             self.retired = self.grown
@@ -103,11 +110,11 @@ def find_leaf(column: Ints, right: Longs, codes: Bytes) -> int:
 
 @kernel
 def retire_oldest(trees: Trees) -> None:
-    board, tree = trees.board, trees.retired % TREE_COUNT
-    weight, leaves, stride = trees.weight[tree], trees.leaf[tree], board.stride
+    workspace, tree = trees.workspace, trees.retired % TREE_COUNT
+    weight, leaves, stride = trees.weight[tree], trees.leaf[tree], workspace.stride
     for lane in range(0, stride, LANES):
-        for age in range(fresh_rows(board)):
-            place = place_of(board.window, age)
+        for age in range(fresh_rows(workspace)):
+            place = place_of(workspace.window, age)
             at, leaf = place * stride + lane, leaves[place]
             store(trees.score, at, load(trees.score, at) - load(weight, leaf * stride + lane))
     trees.retired += 1
@@ -115,33 +122,38 @@ def retire_oldest(trees: Trees) -> None:
 
 @kernel
 def vote(trees: Trees) -> None:
-    board, reached = trees.board, trees.reached
-    rows, stride, place, count = board.rows, board.stride, board.window.head, trees.grown - trees.retired
+    workspace, reached = trees.workspace, trees.reached
+    rows, stride, place, count = (
+        workspace.rows,
+        workspace.stride,
+        workspace.window.head,
+        trees.grown - trees.retired,
+    )
     for row in range(rows.count):
-        votes, label, tree = board.votes[row], rows.label[row], trees.retired % TREE_COUNT
+        votes, label, tree = workspace.votes[row], rows.label[row], trees.retired % TREE_COUNT
         for index in range(count):
             leaf = find_leaf(trees.column[tree], trees.right[tree], rows.codes[row])
             reached[index], tree = tree * LEAVES + leaf, tree + 1 if tree + 1 < TREE_COUNT else 0
         for lane in range(0, stride, LANES):
-            mined, lately = splat(0), splat(0)
+            planted, lately = splat(0), splat(0)
             for index in range(count):
-                mined += load(trees.weight, reached[index] * stride + lane)
+                planted += load(trees.weight, reached[index] * stride + lane)
                 lately += load(trees.lately, reached[index] * stride + lane)
-            store(votes, TREES * stride + lane, mined)
-            store(votes, TREES_LATELY * stride + lane, mined + lately)
+            store(votes, TREES * stride + lane, planted)
+            store(votes, TREES_LATELY * stride + lane, planted + lately)
         if label < 0:
             continue
-        softmax_residual(board, votes, votes, TREES_LATELY * stride, label)
+        softmax_residual(workspace, votes, votes, TREES_LATELY * stride, label)
         for lane in range(0, stride, LANES):
-            step = load(board.residual, lane) * _LATELY_RATE
+            step = load(workspace.residual, lane) * _LATELY_RATE
             for index in range(count):
                 at = reached[index] * stride + lane
                 store(trees.lately, at, load(trees.lately, at) + step)
-        if board.kept_for[row]:
+        if workspace.kept_for[row]:
             for lane in range(0, stride, LANES):
                 store(trees.score[place], lane, load(votes, TREES * stride + lane))
             for index in range(count):
                 trees.leaf[reached[index] >> DEPTH, place] = reached[index] & LEAVES - 1
-            surprise = softmax_residual(board, votes, votes, TREES * stride, label)
-            trees.surprise[place] = surprise * board.kept_for[row]
+            surprise = softmax_residual(workspace, votes, votes, TREES * stride, label)
+            trees.surprise[place] = surprise * workspace.kept_for[row]
             place = place + 1 if place + 1 < len(trees.surprise) else 0

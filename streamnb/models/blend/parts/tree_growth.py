@@ -18,7 +18,7 @@ from streamnb.core.simd import (
     total,
 )
 from streamnb.core.state import Bytes2, Ints, Singles, Singles2, State
-from streamnb.models.blend.trees import (
+from streamnb.models.blend.parts.trees import (
     DEPTH,
     LEAVES,
     SIDES,
@@ -41,7 +41,7 @@ _CURVATURE = np.array([0, 0, 0, 1], np.float32)
 _SLOPES = 1 - _CURVATURE
 
 
-class Miner(State):
+class TreeGrower(State):
     trees: Trees
     columns: Ints  # that this tree may split on
     projection: Singles2
@@ -74,19 +74,23 @@ class Miner(State):
 
     def renew_oldest(self, columns: Ints, random: np.random.Generator, resting: bool) -> None:
         """A resting ring shrinks, one tree at a time, and reads half as many rows."""
-        trees, board = self.trees, self.trees.board
+        trees, workspace = self.trees, self.trees.workspace
         for _ in range(min(2, trees.grown - trees.retired + 1 - (_RESTING_TREES if resting else TREE_COUNT))):
             retire_oldest(trees)
         count = min(max(round(len(columns) * _COLUMN_SHARE), 3), _MOST_COLUMNS)
         self.columns = random.permutation(columns)[:count]
         # Few rows, or a rare class, have little curvature, which the full penalty would swamp.
-        self.penalty = _PENALTY * min(board.pace**0.75, max(board.fresh / _FULL_PENALTY_ROWS, 0.04) ** 0.5)
-        self.projection = draw_projection(random, board.rows.classes)
-        self.size = min(max(_LEAST_SAMPLE, board.fresh // 4), _MOST_SAMPLE) // (2 if resting else 1)
-        if (self.codes.shape[1], self.leaf_sums.shape[1]) != (len(self.columns), 2 * board.stride):
+        self.penalty = _PENALTY * min(
+            workspace.pace() ** 0.75, max(workspace.fresh_rows() / _FULL_PENALTY_ROWS, 0.04) ** 0.5
+        )
+        self.projection = draw_projection(random, workspace.rows.classes)
+        self.size = min(max(_LEAST_SAMPLE, workspace.fresh_rows() // 4), _MOST_SAMPLE) // (
+            2 if resting else 1
+        )
+        if (self.codes.shape[1], self.leaf_sums.shape[1]) != (len(self.columns), 2 * workspace.stride):
             self.codes = np.zeros((_MOST_SAMPLE, len(self.columns)), np.uint8)
             self.histogram = np.zeros((LEAVES, len(self.columns) * SIDES * LANES), np.float32)
-            self.leaf_sums = np.zeros((LEAVES, 2 * board.stride), np.float32)
+            self.leaf_sums = np.zeros((LEAVES, 2 * workspace.stride), np.float32)
         _sample(self, random.random())
         _grow(self)
         _plant(self)
@@ -99,34 +103,36 @@ def _curvature(residual: Lanes) -> Lanes:
 
 
 @kernel
-def _sample(miner: Miner, offset: float) -> None:
+def _sample(grower: TreeGrower, offset: float) -> None:
     """Draw rows in proportion to their surprise, weighted so that sums stay unbiased."""
-    trees, board = miner.trees, miner.trees.board
-    window, stride, fresh = board.window, board.stride, fresh_rows(board)
+    trees, workspace = grower.trees, grower.trees.workspace
+    window, stride, fresh = workspace.window, workspace.stride, fresh_rows(workspace)
     mass = 0.0
     for age in range(0, fresh, 8):
         mass += trees.surprise[place_of(window, age)] * 8
     floor = single(0.1 * mass / fresh + 1e-4)
-    rate = single(0.95 * miner.size / (mass + floor * fresh) if fresh > miner.size else 1e6)
+    rate = single(0.95 * grower.size / (mass + floor * fresh) if fresh > grower.size else 1e6)
     size, due = 0, int(offset * 65536)
     for age in range(fresh):
         place = place_of(window, age)
         due += int(min(single(1), (trees.surprise[place] + floor) * rate) * single(65536))
-        miner.place[size] = place
-        size = min(due >> 16, miner.size)
-    miner.size = size
+        grower.place[size] = place
+        size = min(due >> 16, grower.size)
+    grower.size = size
     for row in range(size):
-        place, stands_for = miner.place[row], board.stands_for[miner.place[row]]
-        miner.weight[row] = stands_for / min(single(1), (trees.surprise[place] + floor) * rate)
-        surprise = softmax_residual(board, board.latest_prior, trees.score[place], 0, window.label[place])
+        place, stands_for = grower.place[row], workspace.stands_for[grower.place[row]]
+        grower.weight[row] = stands_for / min(single(1), (trees.surprise[place] + floor) * rate)
+        surprise = softmax_residual(
+            workspace, workspace.latest_prior, trees.score[place], 0, window.label[place]
+        )
         trees.surprise[place], bend = surprise * stands_for, splat(0)
         for lane in range(0, stride, LANES):
-            bend += _curvature(load(board.residual, lane))
-        summary = project(board, miner.projection) + load(_CURVATURE, 0) * total(bend)
-        store(miner.summary, row * LANES, summary * miner.weight[row])
-        for index in range(len(miner.columns)):
-            miner.codes[row, index] = window.codes[place, miner.columns[index]] & SIDES - 1
-        miner.node[row] = 1
+            bend += _curvature(load(workspace.residual, lane))
+        summary = project(workspace, grower.projection) + load(_CURVATURE, 0) * total(bend)
+        store(grower.summary, row * LANES, summary * grower.weight[row])
+        for index in range(len(grower.columns)):
+            grower.codes[row, index] = window.codes[place, grower.columns[index]] & SIDES - 1
+        grower.node[row] = 1
 
 
 @inner
@@ -135,38 +141,41 @@ def _worth(sums: Lanes, penalty: float) -> float:
 
 
 @inner
-def _order_codes(miner: Miner, histogram: Singles, start: int, codes: int, lane: int) -> None:
+def _order_codes(grower: TreeGrower, histogram: Singles, start: int, codes: int, lane: int) -> None:
     """Sort a category's codes by their mean residual, so that the best set of them is a prefix."""
     for code in range(codes):
         at = start + code * LANES
-        key, slot = histogram[at + lane] / (histogram[at + LANES - 1] + single(miner.penalty)), code
-        while slot and miner.order_key[slot - 1] > key:
-            miner.order[slot], miner.order_key[slot] = miner.order[slot - 1], miner.order_key[slot - 1]
+        key, slot = histogram[at + lane] / (histogram[at + LANES - 1] + single(grower.penalty)), code
+        while slot and grower.order_key[slot - 1] > key:
+            grower.order[slot], grower.order_key[slot] = grower.order[slot - 1], grower.order_key[slot - 1]
             slot -= 1
-        miner.order[slot], miner.order_key[slot] = code, key
+        grower.order[slot], grower.order_key[slot] = code, key
 
 
 @inner
-def _split(miner: Miner, node: int, tree: int) -> None:
-    board, histogram, whole = miner.trees.board, miner.histogram[node], splat(0)
+def _split(grower: TreeGrower, node: int, tree: int) -> None:
+    workspace, histogram, whole = grower.trees.workspace, grower.histogram[node], splat(0)
     for code in range(SIDES):
         whole += load(histogram, code * LANES)
-    penalty = single(miner.penalty)
+    penalty = single(grower.penalty)
     best, best_index, best_right = _worth(whole, penalty) + single(1e-4), 0, 0
-    for index in range(len(miner.columns) if miner.node_rows[node] >= 4 else 0):
-        column, start = miner.columns[index], index * SIDES * LANES
-        codes, ordered = min(board.scales.book.codes[column], SIDES), board.scales.book.bins[column] > 0
+    for index in range(len(grower.columns) if grower.node_rows[node] >= 4 else 0):
+        column, start = grower.columns[index], index * SIDES * LANES
+        codes, ordered = (
+            min(workspace.scales.book.codes[column], SIDES),
+            workspace.scales.book.bins[column] > 0,
+        )
         if not ordered:
-            _order_codes(miner, histogram, start, codes, (tree + node) % min(board.rows.classes, 3))
+            _order_codes(grower, histogram, start, codes, (tree + node) % min(workspace.rows.classes, 3))
         left, taken = splat(0), 0
         for rank in range(codes - 1):
-            code = rank if ordered else miner.order[rank]
+            code = rank if ordered else grower.order[rank]
             left += load(histogram, start + code * LANES)
             taken |= 1 << code
             worth = _worth(left, penalty) + _worth(whole - left, penalty)
             if worth > best:
                 best, best_index, best_right = worth, index, ~taken
-    miner.trees.column[tree, node], miner.trees.right[tree, node] = best_index, best_right
+    grower.trees.column[tree, node], grower.trees.right[tree, node] = best_index, best_right
 
 
 @inner
@@ -176,24 +185,24 @@ def _is_smaller(node_rows: Ints, node: int) -> bool:
 
 
 @kernel
-def _grow(miner: Miner) -> None:
+def _grow(grower: TreeGrower) -> None:
     """Level by level. Only the smaller of two children is counted; the other is the parent's remainder."""
-    trees, histogram, node_rows = miner.trees, miner.histogram, miner.node_rows
+    trees, histogram, node_rows = grower.trees, grower.histogram, grower.node_rows
     tree, length = trees.grown % TREE_COUNT, histogram.shape[1]
     for node in range(2 * LEAVES):
         node_rows[node] = 0
-    node_rows[0], node_rows[1] = miner.size + 1, miner.size
+    node_rows[0], node_rows[1] = grower.size + 1, grower.size
     for depth in range(DEPTH):
         first, picked = 1 << depth, 0
-        for row in range(miner.size):
-            miner.picked[picked] = row
-            picked += _is_smaller(node_rows, miner.node[row])
+        for row in range(grower.size):
+            grower.picked[picked] = row
+            picked += _is_smaller(node_rows, grower.node[row])
         for node in range(first, 2 * first):
             for at in range(0, length if _is_smaller(node_rows, node) else 0, LANES):
                 store(histogram[node], at, splat(0))
         for index in range(picked):
-            row = miner.picked[index]
-            summary, codes, start = load(miner.summary[row], 0), miner.codes[row], miner.node[row] * length
+            row = grower.picked[index]
+            summary, codes, start = load(grower.summary[row], 0), grower.codes[row], grower.node[row] * length
             for column in range(len(codes)):
                 at = start + (column * SIDES + codes[column]) * LANES
                 store(histogram, at, load(histogram, at) + summary)
@@ -204,37 +213,37 @@ def _grow(miner: Miner) -> None:
                     at,
                     load_wide(histogram[node // 2], at) - load_wide(histogram[node ^ 1], at),
                 )
-            _split(miner, node, tree)
-        for row in range(miner.size):
-            miner.node[row] = node = descend(
-                trees.column[tree], trees.right[tree], miner.codes[row], miner.node[row]
+            _split(grower, node, tree)
+        for row in range(grower.size):
+            grower.node[row] = node = descend(
+                trees.column[tree], trees.right[tree], grower.codes[row], grower.node[row]
             )
             node_rows[node] += 1
     for node in range(1, LEAVES):
-        trees.column[tree, node] = miner.columns[trees.column[tree, node]]
+        trees.column[tree, node] = grower.columns[trees.column[tree, node]]
 
 
 @kernel
-def _plant(miner: Miner) -> None:
+def _plant(grower: TreeGrower) -> None:
     """Give the leaves their Newton steps, and add the tree to every fresh row's score."""
-    trees, board, sums = miner.trees, miner.trees.board, miner.leaf_sums
-    window, stride, tree = board.window, board.stride, trees.grown % TREE_COUNT
+    trees, workspace, sums = grower.trees, grower.trees.workspace, grower.leaf_sums
+    window, stride, tree = workspace.window, workspace.stride, trees.grown % TREE_COUNT
     weight, leaves = trees.weight[tree], trees.leaf[tree]
     for at in range(0, sums.size, LANES):
         store(sums, at, splat(0))
-    for row in range(miner.size):
-        place, at = miner.place[row], (miner.node[row] - LEAVES) * 2 * stride
-        softmax_residual(board, board.latest_prior, trees.score[place], 0, window.label[place])
+    for row in range(grower.size):
+        place, at = grower.place[row], (grower.node[row] - LEAVES) * 2 * stride
+        softmax_residual(workspace, workspace.latest_prior, trees.score[place], 0, window.label[place])
         for lane in range(at, at + stride, LANES):
-            residual = load(board.residual, lane - at)
-            store(sums, lane, load(sums, lane) + residual * miner.weight[row])
-            store(sums, lane + stride, load(sums, lane + stride) + _curvature(residual) * miner.weight[row])
+            residual = load(workspace.residual, lane - at)
+            store(sums, lane, load(sums, lane) + residual * grower.weight[row])
+            store(sums, lane + stride, load(sums, lane + stride) + _curvature(residual) * grower.weight[row])
     for leaf in range(LEAVES):
         for lane in range(0, stride, LANES):
-            step = load(sums[leaf], lane) / (load(sums[leaf], stride + lane) + miner.penalty)
+            step = load(sums[leaf], lane) / (load(sums[leaf], stride + lane) + grower.penalty)
             store(weight[leaf], lane, minimum(maximum(step, -_LARGEST_STEP), _LARGEST_STEP) * _STEP)
             store(trees.lately[tree, leaf], lane, splat(0))
-    for age in range(fresh_rows(board)):
+    for age in range(fresh_rows(workspace)):
         place = place_of(window, age)
         leaves[place] = leaf = find_leaf(trees.column[tree], trees.right[tree], window.codes[place])
         for lane in range(0, stride, LANES):

@@ -23,7 +23,7 @@ from streamnb.core.simd import (
 from streamnb.core.state import Bytes, Floats, Ints, Singles, Singles2, State
 from streamnb.models.axes import STRIDE
 from streamnb.models.blend.scales import is_quantity, position
-from streamnb.models.blend.workspace import NETWORK, Board, draw_fresh_age, softmax_residual
+from streamnb.models.blend.workspace import NETWORK, Workspace, draw_fresh_age, softmax_residual
 from streamnb.models.shared.window import place_of
 
 _WIDE = WIDE_BYTES // 4
@@ -33,7 +33,7 @@ _INCOMING_RATE, _OUTGOING_RATE, _REHEARSAL_PACE = 0.02, 0.01, 0.5
 
 
 class Network(State):
-    board: Board
+    workspace: Workspace
     # [input, unit]. Inputs are hashed: a quantity's column, or a category's column and value.
     incoming: Singles2
     outgoing: Singles2  # [class, unit]
@@ -52,14 +52,14 @@ class Network(State):
         rehearsed=int,
     )
 
-    def __init__(self, board: Board, random: np.random.Generator) -> None:
-        self.board = board
+    def __init__(self, workspace: Workspace, random: np.random.Generator) -> None:
+        self.workspace = workspace
         self.incoming = random.random((_EMBEDDINGS + 1, _UNITS), np.float32) - np.float32(0.5)
         self.outgoing = np.zeros((0, _UNITS), np.float32)
         self.hidden = np.zeros(_UNITS, np.float32)
 
     def reshape(self) -> None:
-        stride, inputs = self.board.stride, len(self.board.active) + 1
+        stride, inputs = self.workspace.stride, len(self.workspace.active) + 1
         further = np.zeros((stride - len(self.outgoing), _UNITS), np.float32)
         self.outgoing = np.concatenate([self.outgoing, further])
         self.scores = np.zeros(stride, np.float32)
@@ -71,12 +71,12 @@ class Network(State):
 
 @inner
 def _forward(network: Network, values: Floats, codes: Bytes) -> None:
-    board, inputs = network.board, len(network.input_start)
+    workspace, inputs = network.workspace, len(network.input_start)
     scale = min(1.0, math.sqrt(8 / inputs))
     for index in range(inputs - 1):
-        column = board.active[index]
-        if is_quantity(board.scales, column, values[column]):
-            source, size = column, position(board.scales, column, values[column], codes[column])
+        column = workspace.active[index]
+        if is_quantity(workspace.scales, column, values[column]):
+            source, size = column, position(workspace.scales, column, values[column], codes[column])
         else:
             source, size = mix(double_to_bits(values[column]), column), 1.0
         network.input_start[index], network.input_size[index] = (
@@ -91,7 +91,7 @@ def _forward(network: Network, values: Floats, codes: Bytes) -> None:
                 load_wide(network.incoming, network.input_start[index] + unit) * network.input_size[index]
             )
         store(network.hidden, unit, minimum(maximum(summed, 0), _SATURATION))
-    for label in range(board.rows.classes):
+    for label in range(workspace.rows.classes):
         summed = load_wide(network.outgoing, label * _UNITS) * load_wide(network.hidden, 0)
         for unit in range(_WIDE, _UNITS, _WIDE):
             summed += load_wide(network.outgoing, label * _UNITS + unit) * load_wide(network.hidden, unit)
@@ -100,14 +100,14 @@ def _forward(network: Network, values: Floats, codes: Bytes) -> None:
 
 @inner
 def _backward(network: Network, pace: float) -> None:
-    board = network.board
+    workspace = network.workspace
     for unit in range(0, _UNITS, _WIDE):
         hidden = load_wide(network.hidden, unit)
         blame, step = hidden * 0, hidden * (single(_OUTGOING_RATE) * pace)
-        for label in range(board.rows.classes):
+        for label in range(workspace.rows.classes):
             weights = load_wide(network.outgoing, label * _UNITS + unit)
-            blame += weights * board.residual[label]
-            store(network.outgoing, label * _UNITS + unit, weights + step * board.residual[label])
+            blame += weights * workspace.residual[label]
+            store(network.outgoing, label * _UNITS + unit, weights + step * workspace.residual[label])
         blame = where_less(0, hidden, blame * (single(_INCOMING_RATE) * pace), 0)
         for index in range(len(network.input_start)):
             at = network.input_start[index] + unit
@@ -127,20 +127,20 @@ def input_lead(network: Network, index: int, best: int, second: int) -> float:
 @kernel
 def vote(network: Network, rehearsals: int) -> None:
     """Vote on the slice's rows and learn them; or, given `rehearsals`, learn so many window rows again."""
-    board, rows, window = network.board, network.board.rows, network.board.window
+    workspace, rows, window = network.workspace, network.workspace.rows, network.workspace.window
     for row in range(rehearsals or rows.count):
         if rehearsals:
             network.rehearsed += 1
-            place = place_of(window, draw_fresh_age(board, network.rehearsed))
+            place = place_of(window, draw_fresh_age(workspace, network.rehearsed))
             values, codes, label = window.values[place], window.codes[place], window.label[place]
-            prior, pace = board.latest_prior, single(_REHEARSAL_PACE) * board.stands_for[place]
+            prior, pace = workspace.latest_prior, single(_REHEARSAL_PACE) * workspace.stands_for[place]
         else:
             values, codes, label = rows.values[row], rows.codes[row], rows.label[row]
-            prior, pace = board.votes[row], single(1)
+            prior, pace = workspace.votes[row], single(1)
         _forward(network, values, codes)
         if not rehearsals:
-            for lane in range(0, board.stride, LANES):
-                store(board.votes[row], NETWORK * board.stride + lane, load(network.scores, lane))
+            for lane in range(0, workspace.stride, LANES):
+                store(workspace.votes[row], NETWORK * workspace.stride + lane, load(network.scores, lane))
         if label >= 0:
-            surprise = softmax_residual(board, prior, network.scores, 0, label)
+            surprise = softmax_residual(workspace, prior, network.scores, 0, label)
             _backward(network, min(pace, single(1) / max(surprise, single(1e-3))))

@@ -5,7 +5,7 @@ import numpy as np
 from streamnb.core.hashing import mix
 from streamnb.core.intrinsics import double_to_bits
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.sections import Array, At, Axis, Section
+from streamnb.core.sections import Array, Axis, Section
 from streamnb.core.simd import (
     LANES,
     WIDE_BYTES,
@@ -23,8 +23,8 @@ from streamnb.core.simd import (
 from streamnb.core.state import Bytes, Floats, Ints, Shorts, Shorts2, Singles, State
 from streamnb.models.base import Work
 from streamnb.models.blend.scales import is_quantity, position
-from streamnb.models.blend.vote_cache import AS_IT_IS, Served, recall
-from streamnb.models.blend.workspace import ENCLOSED, FAR_SOFT, NEAR_SOFT, Board
+from streamnb.models.blend.vote_cache import AS_IT_IS, VoteCache, recall, remember
+from streamnb.models.blend.workspace import ENCLOSED, FAR_SOFT, NEAR_SOFT, Workspace
 from streamnb.models.shared.window import place_of
 
 # Rows lie side by side in blocks. Each lane keeps its own nearest row, so the search has no branches.
@@ -42,8 +42,8 @@ _DIMENSIONS, _BLOCKS = Axis("dimensions"), Axis("blocks")
 
 
 class Neighbours(State):
-    board: Board
-    served: Served
+    workspace: Workspace
+    cache: VoteCache
     # Per dimension.
     columns: Ints
     scale: Floats
@@ -67,7 +67,7 @@ class Neighbours(State):
     section = Section(
         "blend.neighbours",
         1,
-        cache=At("served", Served.fields(_FAR_VOTES)),
+        cache=VoteCache.fields(_FAR_VOTES),
         columns=Array(np.int32, _DIMENSIONS),
         scale=Array(np.float64, _DIMENSIONS),
         mismatch=Array(np.int16, _DIMENSIONS),
@@ -79,13 +79,13 @@ class Neighbours(State):
         stored=int,
     )
 
-    def __init__(self, board: Board) -> None:
-        self.board, self.served = board, Served()
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace, self.cache = workspace, VoteCache()
         self.distance, self.block = np.zeros(_BLOCK, np.int16), np.zeros(_BLOCK, np.int16)
 
     def rebuild(self, columns: Ints, weights: Floats, near_only: bool) -> None:
         """Store the window's rows afresh, as points in these columns."""
-        board, scales = self.board, self.board.scales
+        workspace, scales = self.workspace, self.workspace.scales
         self.columns = columns
         ordered = (scales.book.bins[columns] > 0) & ~scales.is_code[columns]
         scale = np.minimum(weights / max(weights.sum(), 1e-9) * 4500, 1500)
@@ -94,7 +94,7 @@ class Neighbours(State):
         self.mismatch = np.where(ordered, 0, np.maximum(self.scale * _MISMATCH, 1)).astype(np.int16)
         self.reach = np.where(ordered, self.scale * 5, self.mismatch).astype(np.int16)
         self.softening = 0.01 * self.scale.sum() + 1
-        rows = min(board.window.capacity, _MOST_CELLS // max(len(columns), 1))
+        rows = min(workspace.window.capacity, _MOST_CELLS // max(len(columns), 1))
         blocks = max(min(rows // _BLOCK, _NEAR_BLOCKS) if near_only else rows // _BLOCK, 1)
         self.points = np.zeros((blocks, (1 + len(columns)) * _BLOCK), np.int16)
         self.points[:, :_BLOCK] = _UNREACHED
@@ -102,20 +102,20 @@ class Neighbours(State):
             np.zeros(blocks * _BLOCK, np.int16),
             np.zeros(blocks * _BLOCK, np.float32),
         )
-        if len(self.low) != board.stride:
-            self.served.clear(_FAR_VOTES * board.stride)
+        if len(self.low) != workspace.stride:
+            self.cache.clear(_FAR_VOTES * workspace.stride)
         self.restored()
         self.stored = 0
         _store_window(self)
 
     def restored(self) -> None:
         self.query = np.zeros(len(self.columns), np.int16)
-        self.low, self.high = np.zeros((2, self.board.stride), np.int32)
+        self.low, self.high = np.zeros((2, self.workspace.stride), np.int32)
 
 
 @inner
 def _locate(near: Neighbours, values: Floats, codes: Bytes) -> None:
-    scales = near.board.scales
+    scales = near.workspace.scales
     for index in range(len(near.columns)):
         column = near.columns[index]
         value, code = values[column], codes[column]
@@ -140,11 +140,11 @@ def _store(near: Neighbours, label: int, stands_for: float) -> None:
 
 @kernel
 def _store_window(near: Neighbours) -> None:
-    window = near.board.window
+    window = near.workspace.window
     for age in range(min(window.size, len(near.label)) - 1, -1, -1):
         place = place_of(window, age)
         _locate(near, window.values[place], window.codes[place])
-        _store(near, window.label[place], near.board.stands_for[place])
+        _store(near, window.label[place], near.workspace.stands_for[place])
 
 
 @inner
@@ -169,10 +169,14 @@ def _search(near: Neighbours, first: int, end: int) -> None:
 
 
 @inner
-def _tally(near: Neighbours, row: int, start: int) -> None:
+def _vote_by_closeness(near: Neighbours, row: int, start: int) -> None:
     """Two votes: each lane's row counts by a low and by a high power of its closeness."""
-    board, softening = near.board, single(near.softening)
-    votes, stride, least = board.votes[row], board.stride, single(smallest(load_wide(near.distance, 0)))
+    workspace, softening = near.workspace, single(near.softening)
+    votes, stride, least = (
+        workspace.votes[row],
+        workspace.stride,
+        single(smallest(load_wide(near.distance, 0))),
+    )
     for lane in range(0, 2 * stride, LANES):
         store(votes, start + lane, splat(0))
     for lane in range(_BLOCK):
@@ -183,7 +187,7 @@ def _tally(near: Neighbours, row: int, start: int) -> None:
             votes[at] += soft * weight
             votes[at + stride] += soft**6 * weight
     for lane in range(0, stride, LANES):
-        per_prior = board.impurity[row] / (load(board.shares[row], lane) * _SMOOTHING)
+        per_prior = workspace.impurity[row] / (load(workspace.shares[row], lane) * _SMOOTHING)
         store(votes, start + lane, log(load(votes, start + lane) * per_prior + 1))
         store(
             votes,
@@ -195,7 +199,11 @@ def _tally(near: Neighbours, row: int, start: int) -> None:
 @inner
 def _enclose(near: Neighbours, row: int) -> None:
     """A vote for the classes whose neighbours lie on both sides of the row, which finds straight borders."""
-    votes, classes, start = near.board.votes[row], near.board.rows.classes, ENCLOSED * near.board.stride
+    votes, classes, start = (
+        near.workspace.votes[row],
+        near.workspace.rows.classes,
+        ENCLOSED * near.workspace.stride,
+    )
     for label in range(classes):
         votes[start + label] = 0
     for index in range(min(len(near.query), _ENCLOSING_COLUMNS)):
@@ -216,13 +224,13 @@ def _enclose(near: Neighbours, row: int) -> None:
 
 @kernel
 def vote(near: Neighbours, work: Work) -> None:
-    board, rows, stride = near.board, near.board.rows, near.board.stride
+    workspace, rows, stride = near.workspace, near.workspace.rows, near.workspace.stride
     # With a late label, a row that has been through a costly far search is spared a second.
     reuses = len(near.columns) >= _COSTLY_COLUMNS
     for row in range(rows.count if len(near.columns) else 0):
-        votes = board.votes[row]
+        votes = workspace.votes[row]
         far_votes = votes[FAR_SOFT * stride : (FAR_SOFT + _FAR_VOTES) * stride]
-        slot = recall(near.served, work, rows, row, far_votes) if reuses and not rows.serve[row] else AS_IT_IS
+        slot = recall(near.cache, work, rows, row) if reuses and not rows.serve[row] else AS_IT_IS
         _locate(near, rows.values[row], rows.codes[row])
         store(near.distance, 0, load_wide(near.distance, 0) * 0 + _UNREACHED)
         filled = min((near.stored + _BLOCK - 1) // _BLOCK, len(near.points))
@@ -230,19 +238,19 @@ def vote(near: Neighbours, work: Work) -> None:
         for far in range(1 + goes_far):
             end = filled if far else min(_NEAR_BLOCKS, filled)
             _search(near, searched, end)
-            _tally(near, row, (FAR_SOFT if far else NEAR_SOFT) * stride)
+            _vote_by_closeness(near, row, (FAR_SOFT if far else NEAR_SOFT) * stride)
             searched = end
         if goes_far:
             _enclose(near, row)
         elif slot >= 0:
             for at in range(0, len(far_votes), LANES):
-                store(far_votes, at, load(near.served.inputs[slot], at))
+                store(far_votes, at, load(near.cache.inputs[slot], at))
         else:
             for lane in range(0, stride, LANES):
                 store(votes, ENCLOSED * stride + lane, splat(0))
             for lane in range(0, 2 * stride, LANES):
                 store(far_votes, lane, load(votes, NEAR_SOFT * stride + lane))
         if reuses and rows.serve[row]:
-            recall(near.served, work, rows, row, far_votes)
-        if board.kept_for[row]:
-            _store(near, rows.label[row], board.kept_for[row])
+            remember(near.cache, work, rows, row, far_votes)
+        if workspace.kept_for[row]:
+            _store(near, rows.label[row], workspace.kept_for[row])

@@ -9,8 +9,8 @@ from streamnb.core.kernel import inner, kernel
 from streamnb.core.sections import Array, Axis, Section
 from streamnb.core.simd import LANES, load, single, splat, store, total
 from streamnb.core.state import Bytes, Floats, Ints, Longs, Singles, State
-from streamnb.models.blend.subsets import Subsets, hash_genes, subset_key
-from streamnb.models.blend.workspace import Board, draw_fresh_age, softmax_residual
+from streamnb.models.blend.search.column_subsets import Subsets, hash_genes, subset_key
+from streamnb.models.blend.workspace import Workspace, draw_fresh_age, softmax_residual
 from streamnb.models.shared.key_table import KeyTable, find_key
 from streamnb.models.shared.window import place_of
 
@@ -24,8 +24,8 @@ _SUBSET_STEP, _TOKEN_STEP = (0.06, 0.5), (1.0, 1.0)
 _LENGTH_DAMPING = 0.35
 
 
-class RowKeys(State):
-    board: Board
+class KeyWeights(State):
+    workspace: Workspace
     table: KeyTable
     subsets: Subsets
 
@@ -54,25 +54,25 @@ class RowKeys(State):
         rehearsed=int,
     )
 
-    def __init__(self, board: Board) -> None:
-        self.board, self.table, self.subsets = board, KeyTable(3), Subsets()
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace, self.table, self.subsets = workspace, KeyTable(3), Subsets()
 
     def reshape(self) -> None:
         self.key = np.zeros(len(self.subsets.members) + limits.KEYS_PER_ROW, np.int64)
         self.place = np.zeros(len(self.key), np.int32)
-        self.scores = np.zeros(self.board.stride, np.float32)
+        self.scores = np.zeros(self.workspace.stride, np.float32)
 
     def keep_tokens(self) -> None:
         if not len(self.tokens):
             self.tokens = np.zeros(_TOKENS_KEPT, np.int64)
-            self.tokens_before = np.zeros(self.board.window.capacity + 1, np.int64)
+            self.tokens_before = np.zeros(self.workspace.window.capacity + 1, np.int64)
 
 
 @inner
-def look_up(keys: RowKeys, values: Floats, codes: Bytes, tokens: int, scores: Singles, start: int) -> None:
+def look_up(keys: KeyWeights, values: Floats, codes: Bytes, tokens: int, scores: Singles, start: int) -> None:
     """Find a row's keys, and put their summed weights at `start`. Its tokens are in `key` already."""
-    table, subsets, stride = keys.table, len(keys.subsets.members), keys.board.stride
-    hash_genes(keys.subsets, keys.board.scales, values, codes)
+    table, subsets, stride = keys.table, len(keys.subsets.members), keys.workspace.stride
+    hash_genes(keys.subsets, keys.workspace.scales, values, codes)
     for index in range(subsets):
         keys.key[index] = subset_key(keys.subsets, index)
     keys.count, keys.token_size = subsets + tokens, tokens**-_LENGTH_DAMPING if tokens else 0.0
@@ -88,9 +88,9 @@ def look_up(keys: RowKeys, values: Floats, codes: Bytes, tokens: int, scores: Si
 
 
 @inner
-def train_weights(keys: RowKeys, pace: float) -> None:
-    """One AdaGrad step along `board.residual`, for the keys that have a place."""
-    residual, stride, subsets = keys.board.residual, keys.board.stride, len(keys.subsets.members)
+def train_weights(keys: KeyWeights, pace: float) -> None:
+    """One AdaGrad step along `workspace.residual`, for the keys that have a place."""
+    residual, stride, subsets = keys.workspace.residual, keys.workspace.stride, len(keys.subsets.members)
     size = single(0)
     for lane in range(0, stride, LANES):
         size += total(load(residual, lane) * load(residual, lane))
@@ -107,7 +107,7 @@ def train_weights(keys: RowKeys, pace: float) -> None:
 
 
 @inner
-def remember_tokens(keys: RowKeys) -> None:
+def remember_tokens(keys: KeyWeights) -> None:
     """Call for each row that enters the window."""
     if len(keys.tokens):
         for index in range(len(keys.subsets.members), keys.count):
@@ -118,12 +118,12 @@ def remember_tokens(keys: RowKeys) -> None:
 
 
 @kernel
-def rehearse(keys: RowKeys, rows: int) -> None:
+def rehearse(keys: KeyWeights, rows: int) -> None:
     """Train the weights on so many rows of the window again. One pass is too little for rare keys."""
-    board, window, subsets = keys.board, keys.board.window, len(keys.subsets.members)
+    workspace, window, subsets = keys.workspace, keys.workspace.window, len(keys.subsets.members)
     for _ in range(rows):
         keys.rehearsed += 1
-        age, first, end = draw_fresh_age(board, keys.rehearsed), 0, 0
+        age, first, end = draw_fresh_age(workspace, keys.rehearsed), 0, 0
         if len(keys.tokens):
             first = keys.tokens_before[(keys.rows_kept - age - 1) % len(keys.tokens_before)]
             end = keys.tokens_before[(keys.rows_kept - age) % len(keys.tokens_before)]
@@ -133,5 +133,5 @@ def rehearse(keys: RowKeys, rows: int) -> None:
             keys.key[subsets + index] = keys.tokens[first + index & _TOKENS_KEPT - 1]
         place = place_of(window, age)
         look_up(keys, window.values[place], window.codes[place], end - first, keys.scores, 0)
-        softmax_residual(board, board.latest_prior, keys.scores, 0, window.label[place])
-        train_weights(keys, board.stands_for[place])
+        softmax_residual(workspace, workspace.latest_prior, keys.scores, 0, window.label[place])
+        train_weights(keys, workspace.stands_for[place])

@@ -6,8 +6,8 @@ from streamnb.core.saved import Saved
 from streamnb.core.sections import Array, Section
 from streamnb.core.state import Bools, Floats, Ints, Longs, Singles2
 from streamnb.models.axes import COLUMNS
-from streamnb.models.blend.subsets import EXACT, FINE, GRAINS, Subset, measure
-from streamnb.models.blend.workspace import Board
+from streamnb.models.blend.search.column_subsets import EXACT, FINE, GRAINS, Subset, measure
+from streamnb.models.blend.workspace import Workspace
 
 MOST_ACTIVE = 48
 _RAGGED = 1.5
@@ -18,7 +18,7 @@ _FEW_BINS, _MANY_BINS, _MANY_VALUES = 8, 30, 128
 _TELLING = 2.5
 
 
-class Selection(Saved):
+class ColumnSelection(Saved):
     section = Section(
         "blend.selection",
         1,
@@ -30,8 +30,8 @@ class Selection(Saved):
         orderless=Array(np.bool_, COLUMNS),
     )
 
-    def __init__(self, board: Board) -> None:
-        self.board = board
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
         self.singles: list[Subset] = []
         self.codes = 0  # columns of many-valued codes, numeric or not
         # Per column.
@@ -42,8 +42,8 @@ class Selection(Saved):
 
     def review(self, usable: Bools, projection: Singles2) -> None:
         """Measure the columns on the latest rows."""
-        board, scales, window = self.board, self.board.scales, self.board.window
-        places = window.places(min(_MEASURED_ROWS, board.fresh))
+        workspace, scales, window = self.workspace, self.workspace.scales, self.workspace.window
+        places = window.places(min(_MEASURED_ROWS, workspace.fresh_rows()))
         sample = window.values[places[-256:]]
         self.usable, self.whole = usable, np.count_nonzero(sample > np.floor(sample), axis=0) == 0
         ranged = scales.book.bins > _FEW_BINS
@@ -52,7 +52,7 @@ class Selection(Saved):
         genes, scores = np.flatnonzero(grains), np.zeros(grains.shape)
         if len(places) > 8:
             targets = projection[window.label[places]]
-            scores.flat[genes] = measure(board, genes[:, None].tolist(), targets - targets.mean(axis=0))
+            scores.flat[genes] = measure(workspace, genes[:, None].tolist(), targets - targets.mean(axis=0))
         self.relevance = scores.max(axis=1)
         scales.is_code = self._find_codes(places, scores[:, EXACT], scores[:, FINE])
         codes = np.flatnonzero(scales.is_code | (usable & (scales.book.codes > _MANY_VALUES)))
@@ -69,14 +69,14 @@ class Selection(Saved):
 
     def _find_codes(self, places: Longs, exactly: Floats, by_range: Floats) -> Bools:
         """Codes tell more exactly than by range; or, where neither tells much, they repeat as ids do."""
-        many = np.flatnonzero(self.whole & self.usable & (self.board.scales.book.bins >= _MANY_BINS))
+        many = np.flatnonzero(self.whole & self.usable & (self.workspace.scales.book.bins >= _MANY_BINS))
         is_code = np.zeros(len(exactly), np.bool_)
         is_code[many] = exactly[many] > np.maximum(1.1 * by_range[many], 2)
         doubtful = many[~is_code[many] & (by_range[many] < np.maximum(exactly[many] * 1.2, 3))]
         for column in doubtful[:MOST_ACTIVE].tolist():
             # A judgement on few rows does not last.
-            was_code = self.board.scales.is_code[column] and len(places) == _MEASURED_ROWS
-            is_code[column] = was_code or _is_ragged(self.board.window.values[places, column])
+            was_code = self.workspace.scales.is_code[column] and len(places) == _MEASURED_ROWS
+            is_code[column] = was_code or _is_ragged(self.workspace.window.values[places, column])
         return is_code
 
     def ranked(self, standing: Floats) -> Ints:
@@ -88,7 +88,7 @@ class Selection(Saved):
 
     def gene(self, column: int, grain: int, finest: int) -> int:
         """The gene nearest to this grain that makes sense for the column."""
-        scales = self.board.scales
+        scales = self.workspace.scales
         if scales.is_code[column] or scales.book.bins[column] <= _FEW_BINS:
             grain = EXACT
         elif grain == EXACT and not self.whole[column]:

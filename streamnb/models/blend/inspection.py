@@ -4,8 +4,8 @@ import numpy as np
 
 from streamnb.core.batch import number_text
 from streamnb.models.base import PatternReport
-from streamnb.models.blend.trees import SIDES, Trees
-from streamnb.models.blend.workspace import Board
+from streamnb.models.blend.parts.trees import SIDES, Trees
+from streamnb.models.blend.workspace import Workspace
 from streamnb.models.encoding.encoder import Encoder
 from streamnb.models.shared.reports import Pattern
 
@@ -26,14 +26,14 @@ def branch_patterns(trees: Trees) -> list[Pattern]:
     ]
 
 
-def telling_codes(encoder: Encoder, board: Board) -> list[PatternReport]:
+def telling_codes(encoder: Encoder, workspace: Workspace) -> list[PatternReport]:
     """The numeric codes whose rows lean furthest towards one class. No tree can single them out."""
-    places = board.window.places()
-    labels, found = board.window.label[places].astype(np.int64), []
+    places = workspace.window.places()
+    labels, found = workspace.window.label[places].astype(np.int64), []
     class_rows = np.bincount(labels)
-    for column in np.flatnonzero(board.scales.is_code).tolist():
+    for column in np.flatnonzero(workspace.scales.is_code).tolist():
         values, code, rows = np.unique(
-            board.window.values[places, column], return_inverse=True, return_counts=True
+            workspace.window.values[places, column], return_inverse=True, return_counts=True
         )
         cells, hits = np.unique(code * len(class_rows) + labels, return_counts=True)
         code, label = np.divmod(cells, len(class_rows))
@@ -61,7 +61,7 @@ def count_leaves(trees: Trees) -> int:
 
 
 def _path_to(trees: Trees, tree: int, node: int) -> Pattern:
-    book, pattern = trees.board.scales.book, Pattern()
+    book, pattern = trees.workspace.scales.book, Pattern()
     while node > 1:
         node, side = divmod(node, 2)
         column, right = int(trees.column[tree, node]), int(trees.right[tree, node])

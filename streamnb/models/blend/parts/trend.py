@@ -10,7 +10,7 @@ from streamnb.core.simd import LANES, load, splat, store
 from streamnb.core.state import Ints, Singles, Singles2, State
 from streamnb.models.axes import COLUMNS, STRIDE
 from streamnb.models.blend.scales import is_quantity, position
-from streamnb.models.blend.workspace import TREND, Board, pace_of, softmax_residual, widened
+from streamnb.models.blend.workspace import TREND, Workspace, pace_of, softmax_residual, widened
 
 # Rows of weights per column: one for its quantities, the others for its first categories.
 ROWS_PER_COLUMN = 8
@@ -18,7 +18,7 @@ _RATE, _FADING = 0.3, 0.001
 
 
 class Trend(State):
-    board: Board
+    workspace: Workspace
     weight: Singles2  # [1 + column * ROWS_PER_COLUMN + row, class]; row 0 is the bias
     squares: float
 
@@ -31,11 +31,11 @@ class Trend(State):
         "blend.trend", 1, weight=Array(np.float32, COLUMNS * ROWS_PER_COLUMN + 1, STRIDE), squares=float
     )
 
-    def __init__(self, board: Board) -> None:
-        self.board = board
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
 
     def reshape(self) -> None:
-        width, stride = self.board.scales.book.width, self.board.stride
+        width, stride = self.workspace.scales.book.width, self.workspace.stride
         weight = np.zeros((1 + width * ROWS_PER_COLUMN, stride), np.float32)
         weight[: len(self.weight)] = widened(self.weight, stride)
         self.weight = weight
@@ -47,10 +47,10 @@ class Trend(State):
 
 @kernel
 def vote(trend: Trend) -> None:
-    board, input_row, input_size = trend.board, trend.input_row, trend.input_size
-    rows, scales, stride = board.rows, board.scales, board.stride
+    workspace, input_row, input_size = trend.workspace, trend.input_row, trend.input_size
+    rows, scales, stride = workspace.rows, workspace.scales, workspace.stride
     for row in range(rows.count):
-        values, codes, votes = rows.values[row], rows.codes[row], board.votes[row]
+        values, codes, votes = rows.values[row], rows.codes[row], workspace.votes[row]
         input_row[0], input_size[0], inputs = 0, 1, 1
         for column in range(len(values)):
             entry = codes[column] - scales.book.bins[column]
@@ -69,11 +69,11 @@ def vote(trend: Trend) -> None:
             store(votes, TREND * stride + lane, summed)
         if rows.label[row] < 0:
             continue
-        surprise = softmax_residual(board, votes, votes, TREND * stride, rows.label[row])
-        trend.squares = trend.squares * (1 - _FADING * pace_of(board.impurity[row])) + surprise * surprise
+        surprise = softmax_residual(workspace, votes, votes, TREND * stride, rows.label[row])
+        trend.squares = trend.squares * (1 - _FADING * pace_of(workspace.impurity[row])) + surprise * surprise
         rate = _RATE / math.sqrt((trend.squares + 1) * math.sqrt(inputs))
         for lane in range(0, stride, LANES):
-            step = load(board.residual, lane) * rate
+            step = load(workspace.residual, lane) * rate
             for index in range(inputs):
                 at = input_row[index] * stride + lane
                 store(trend.weight, at, load(trend.weight, at) + step * input_size[index])

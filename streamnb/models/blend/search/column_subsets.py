@@ -15,7 +15,7 @@ from streamnb.core.sections import Axis
 from streamnb.core.simd import LANES, last, load, single, splat, store, total
 from streamnb.core.state import Bytes, Floats, Ints, Ints2, Longs, Singles2, State
 from streamnb.models.blend.scales import Scales
-from streamnb.models.blend.workspace import Board
+from streamnb.models.blend.workspace import Workspace
 from streamnb.models.shared.window import place_of
 
 Subset = list[int]
@@ -72,7 +72,7 @@ def subset_key(subsets: Subsets, index: int) -> int:
     return key | 1
 
 
-def measure(board: Board, candidates: Sequence[Subset], targets: Singles2) -> Floats:
+def measure(workspace: Workspace, candidates: Sequence[Subset], targets: Singles2) -> Floats:
     """How surely each subset's cells predict `targets`, one per latest row, from earlier rows: a z-score."""
     sums = np.zeros((len(candidates), 2))
     cells = np.empty(
@@ -80,19 +80,21 @@ def measure(board: Board, candidates: Sequence[Subset], targets: Singles2) -> Fl
     )
     for start in range(0, len(candidates), _MEASURED_AT_ONCE):
         chunk = slice(start, start + _MEASURED_AT_ONCE)
-        _measure(board, Subsets(candidates[chunk]), targets, cells, sums[chunk])
+        _measure(workspace, Subsets(candidates[chunk]), targets, cells, sums[chunk])
     scores: Floats = sums[:, 0] / np.sqrt(sums[:, 1] + 1e-9)
     return scores
 
 
 @kernel
-def _measure(board: Board, subsets: Subsets, targets: Singles2, cells: Singles2, sums: Floats) -> None:
-    window, rows, mask = board.window, len(targets), cells.shape[1] - LANES
+def _measure(
+    workspace: Workspace, subsets: Subsets, targets: Singles2, cells: Singles2, sums: Floats
+) -> None:
+    window, rows, mask = workspace.window, len(targets), cells.shape[1] - LANES
     for at in range(0, cells.size, LANES):
         store(cells, at, splat(0))
     for row in range(rows):
         place, target = place_of(window, rows - 1 - row), load(targets, row * LANES)
-        hash_genes(subsets, board.scales, window.values[place], window.codes[place])
+        hash_genes(subsets, workspace.scales, window.values[place], window.codes[place])
         for index in range(len(subsets.members)):
             at = index * cells.shape[1] + (subset_key(subsets, index) & mask)
             cell = load(cells, at)

@@ -8,8 +8,16 @@ import numpy as np
 from streamnb.core.saved import Saved
 from streamnb.core.sections import Axis, List, Section
 from streamnb.core.state import Floats, Ints, Longs, Singles2
-from streamnb.models.blend.selection import Selection
-from streamnb.models.blend.subsets import COARSE, FINE, GRAINS, MEDIUM, MOST_MEMBERS, Subset, measure
+from streamnb.models.blend.search.column_selection import ColumnSelection
+from streamnb.models.blend.search.column_subsets import (
+    COARSE,
+    FINE,
+    GRAINS,
+    MEDIUM,
+    MOST_MEMBERS,
+    Subset,
+    measure,
+)
 from streamnb.models.shared.genetic import GeneticSearch
 
 _POPULATION, _NEWCOMERS = 20, 14
@@ -20,12 +28,12 @@ _SCREENED_COLUMNS = 128
 _CHOSEN = Axis("chosen subsets")
 
 
-class Evolution(Saved):
+class SubsetEvolution(Saved):
     """Fitness is measured on residuals, so a subset that has been chosen leaves the field to others."""
 
     section = Section("blend.evolution", 1, chosen=List(_CHOSEN), merits=List(_CHOSEN))
 
-    def __init__(self, selection: Selection, seed: int) -> None:
+    def __init__(self, selection: ColumnSelection, seed: int) -> None:
         self.selection = selection
         self.search = GeneticSearch(_POPULATION, seed, MOST_MEMBERS)
         self.chosen: list[Subset] = []
@@ -72,7 +80,7 @@ class Evolution(Saved):
             if len(subset) > 1 and subset not in self.chosen and subset not in population[:index]
         ]
         fitness = np.zeros(_POPULATION)
-        fitness[novel] = measure(selection.board, [population[index] for index in novel], residuals)
+        fitness[novel] = measure(selection.workspace, [population[index] for index in novel], residuals)
         search.advance(np.maximum(fitness, 0))
         best = np.argsort(-fitness, kind="stable")[: 1 + self._codes // 2]
         # With many subsets in use, a weak newcomer is not worth what the one that it displaces has learned.
@@ -103,7 +111,7 @@ class Evolution(Saved):
 
     def _newcomers(self, residuals: Singles2, usefulness: Floats) -> list[Subset]:
         """Parts of the subsets in use, joined with columns that tell something alone."""
-        random, active = self.search.random, self.selection.board.active
+        random, active = self.search.random, self.selection.workspace.active
         columns = _spin(self.selection.relevance[active] + 1, random.random((_NEWCOMERS, MOST_MEMBERS)))
         fresh = (active[columns] * GRAINS + random.integers(GRAINS, size=columns.shape)).tolist()
         parents = _spin(usefulness + 1e-3, random.random((_NEWCOMERS, 2))).tolist() if self.chosen else []
@@ -117,12 +125,12 @@ class Evolution(Saved):
 
     def _screen(self, residuals: Singles2) -> list[Subset]:
         """On wide data, the pair whose parity best follows the residual. Each may say nothing alone."""
-        selection, board = self.selection, self.selection.board
+        selection, workspace = self.selection, self.selection.workspace
         columns, rows = np.flatnonzero(selection.usable), len(residuals) // 64 * 64
-        if len(columns) == len(board.active) or not rows:
+        if len(columns) == len(workspace.active) or not rows:
             return []
         columns = self.search.random.permutation(columns)[:_SCREENED_COLUMNS]
-        codes = board.window.codes[board.window.places(rows)].T[columns]
+        codes = workspace.window.codes[workspace.window.places(rows)].T[columns]
         upper = codes > codes[:, :256].mean(axis=1, keepdims=True).astype(np.uint8)
         bits = np.packbits(np.vstack([upper, residuals[-rows:, 0] > 0]), axis=1).copy().view(np.uint64)
         parity = bits[:-1, None] ^ bits[None, :-1]

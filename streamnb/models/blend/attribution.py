@@ -8,13 +8,13 @@ from streamnb.core.simd import LANES, store
 from streamnb.core.state import Bytes, Longs, Singles, State
 from streamnb.models import evidence
 from streamnb.models.base import Work
-from streamnb.models.blend.final_mixer import Verdict
-from streamnb.models.blend.keys import FAST, SLOW, WEIGHT
-from streamnb.models.blend.network import Network, input_lead
-from streamnb.models.blend.subsets import GRAINS, MOST_MEMBERS
-from streamnb.models.blend.terms import FIRST_KIND, FIRST_SUBSET, HISTORY, Terms, term
-from streamnb.models.blend.trees import LEAVES, Trees
-from streamnb.models.blend.trend import ROWS_PER_COLUMN, Trend
+from streamnb.models.blend.parts.count_terms import CODE_RECORDS, FIRST_KIND, FIRST_SUBSET, CountTerms, term
+from streamnb.models.blend.parts.final_mixer import FinalMixer
+from streamnb.models.blend.parts.key_weights import FAST, SLOW, WEIGHT
+from streamnb.models.blend.parts.network import Network, input_lead
+from streamnb.models.blend.parts.trees import LEAVES, Trees
+from streamnb.models.blend.parts.trend import ROWS_PER_COLUMN, Trend
+from streamnb.models.blend.search.column_subsets import GRAINS, MOST_MEMBERS
 from streamnb.models.blend.workspace import (
     FAR_SOFT,
     KEYS,
@@ -35,19 +35,21 @@ from streamnb.models.evidence import TERMS, Evidence, claim
 class Explainer(State):
     """Reads the parts' work arrays, which still describe the last row that was scored."""
 
-    terms: Terms
+    terms: CountTerms
     trees: Trees
     trend: Trend
     network: Network
-    verdict: Verdict
+    final_mixer: FinalMixer
     best: int
     second: int
     vector: Singles
     by_column: Singles  # zero between rows
 
-    def __init__(self, terms: Terms, trees: Trees, trend: Trend, network: Network, verdict: Verdict) -> None:
+    def __init__(
+        self, terms: CountTerms, trees: Trees, trend: Trend, network: Network, final_mixer: FinalMixer
+    ) -> None:
         self.terms, self.trees, self.trend, self.network = terms, trees, trend, network
-        self.verdict = verdict
+        self.final_mixer = final_mixer
         self.vector = np.zeros(LANES, np.float32)
         self.by_column = np.zeros(limits.COLUMNS, np.float32)
 
@@ -61,9 +63,9 @@ def _lead(explainer: Explainer, vectors: Singles, start: int) -> float:
 @inner
 def _reach(explainer: Explainer, index: int) -> float:
     """The weight with which an input of the first mixer reaches the prediction, by every way."""
-    terms, last = explainer.terms, explainer.verdict.mixer.weight
+    terms, last = explainer.terms, explainer.final_mixer.mixer.weight
     mixed = last[MIXED] * terms.mixer.weight[index] + last[MIXED_CALMLY] * terms.calm_weight[index]
-    return float(mixed + (last[index] if index < HISTORY else 0))
+    return float(mixed + (last[index] if index < CODE_RECORDS else 0))
 
 
 @inner
@@ -79,7 +81,7 @@ def _count_lead(explainer: Explainer, index: int, memory: int) -> float:
 def _weight_lead(explainer: Explainer, index: int) -> float:
     keys = explainer.terms.keys
     cell = keys.table.rows[keys.place[index]]
-    return _reach(explainer, KEYS) * _lead(explainer, cell, LANES + WEIGHT * keys.board.stride)
+    return _reach(explainer, KEYS) * _lead(explainer, cell, LANES + WEIGHT * keys.workspace.stride)
 
 
 @inner
@@ -94,16 +96,16 @@ def _name(found: Evidence, entry: int, key: int) -> None:
 
 @inner
 def _cite_subsets(explainer: Explainer, found: Evidence, step: int, names: Longs) -> None:
-    subsets, history = explainer.terms.keys.subsets, explainer.terms.history
+    subsets, records = explainer.terms.keys.subsets, explainer.terms.records
     for index in range(len(subsets.members)):
         weight = _weight_lead(explainer, index)
         for memory in range(SLOW, FAST + 1):
             weight += _reach(explainer, FIRST_SUBSET + 2 * index + memory) * _count_lead(
                 explainer, index, memory
             )
-        if history.enabled:
-            weight += _reach(explainer, HISTORY) * _lead(
-                explainer, history.weight[index, history.record[index]], 0
+        if records.enabled:
+            weight += _reach(explainer, CODE_RECORDS) * _lead(
+                explainer, records.weight[index, records.record[index]], 0
             )
         entry = claim(found, step, weight, evidence.VALUES)
         for member in range(MOST_MEMBERS):
@@ -153,7 +155,7 @@ def _cite_tokens(explainer: Explainer, found: Evidence, step: int, names: Longs,
 
 @inner
 def _cite_leaves(explainer: Explainer, found: Evidence, step: int, names: Longs) -> None:
-    trees, last = explainer.trees, explainer.verdict.mixer.weight
+    trees, last = explainer.trees, explainer.final_mixer.mixer.weight
     for index in range(trees.grown - trees.retired):
         tree, leaf = divmod(trees.reached[index], LEAVES)
         weight = (last[TREES] + last[TREES_LATELY]) * _lead(explainer, trees.weight[tree, leaf], 0)
@@ -173,9 +175,9 @@ def _cite_trends(explainer: Explainer, found: Evidence, step: int, names: Longs)
     for index in range(1, trend.inputs):
         weight = _lead(explainer, trend.weight[trend.input_row[index]], 0) * trend.input_size[index]
         by_column[(trend.input_row[index] - 1) // ROWS_PER_COLUMN] += weight * _reach(explainer, TREND)
-    for index in range(len(network.board.active)):
+    for index in range(len(network.workspace.active)):
         weight = input_lead(network, index, explainer.best, explainer.second)
-        by_column[network.board.active[index]] += weight * explainer.verdict.mixer.weight[NETWORK]
+        by_column[network.workspace.active[index]] += weight * explainer.final_mixer.mixer.weight[NETWORK]
     for column in range(len(names)):
         _name(found, claim(found, step, by_column[column], evidence.TREND), names[column])
         by_column[column] = 0
@@ -184,8 +186,8 @@ def _cite_trends(explainer: Explainer, found: Evidence, step: int, names: Longs)
 @kernel
 def explain_row(explainer: Explainer, work: Work, row: int, best: int, second: int, names: Longs) -> None:
     """Enter a row's evidence. `names` are the columns' keys."""
-    board, found = explainer.terms.board, work.evidence
-    votes, step, stride = board.votes[row], board.rows.step[row], board.stride
+    workspace, found = explainer.terms.workspace, work.evidence
+    votes, step, stride = workspace.votes[row], workspace.rows.step[row], workspace.stride
     explainer.best, explainer.second = best, second
     claim(
         found, step, (1 + _reach(explainer, PRIOR)) * _lead(explainer, votes, PRIOR * stride), evidence.PRIOR

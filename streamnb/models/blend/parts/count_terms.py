@@ -9,25 +9,25 @@ from streamnb.core.sections import Array, List, Section
 from streamnb.core.simd import LANES, Lanes, load, log, single, splat, store
 from streamnb.core.state import Floats, Longs, Singles, State
 from streamnb.models.base import Work
-from streamnb.models.blend.code_records import History, learn_history, read_history
-from streamnb.models.blend.keys import (
+from streamnb.models.blend.mixer import Mixer, combine, train
+from streamnb.models.blend.parts.code_records import CodeRecords, learn_records, read_records
+from streamnb.models.blend.parts.key_weights import (
     FAST,
     OWNER,
     ROWS_COUNTED,
     SLOW,
-    RowKeys,
+    KeyWeights,
     look_up,
     remember_tokens,
     train_weights,
 )
-from streamnb.models.blend.mixer import Mixer, combine, train
-from streamnb.models.blend.subsets import SUBSETS, Subset, Subsets, hash_genes, subset_key
+from streamnb.models.blend.search.column_subsets import SUBSETS, Subset, Subsets, hash_genes, subset_key
 from streamnb.models.blend.workspace import (
     KEYS,
     MIXED,
     MIXED_CALMLY,
     TREES,
-    Board,
+    Workspace,
     indicator,
     pace_of,
     softmax_residual,
@@ -36,9 +36,9 @@ from streamnb.models.encoding.tokens import KINDS, Keys, extract
 from streamnb.models.shared.key_table import use_key
 from streamnb.models.shared.window import place_of
 
-# The mixer's inputs: the early votes, the history, the tokens of each kind, then two terms per subset.
-HISTORY = TREES
-FIRST_KIND = HISTORY + 1
+# The mixer's inputs: the early votes, the code records, the tokens of each kind, then two terms per subset.
+CODE_RECORDS = TREES
+FIRST_KIND = CODE_RECORDS + 1
 FIRST_SUBSET = FIRST_KIND + KINDS
 _INPUTS = (SUBSETS * 2 + FIRST_SUBSET).in_groups_of(LANES) * LANES
 
@@ -48,11 +48,11 @@ _YOUNG_ROWS, _TRUST = 100, 0.3
 _RATE, _CALM_ROWS = 0.015, 2500
 
 
-class Terms(State):
-    board: Board
-    keys: RowKeys
+class CountTerms(State):
+    workspace: Workspace
+    keys: KeyWeights
     tokens: Keys
-    history: History
+    records: CodeRecords
     owner: Singles  # per subset: the mark on its keys
     mixer: Mixer
     trained: int
@@ -72,25 +72,25 @@ class Terms(State):
         calm_weight=Array(np.float32, _INPUTS),
     )
 
-    def __init__(self, board: Board) -> None:
-        self.board, self.keys, self.tokens = board, RowKeys(board), Keys(rich=True)
-        self.history = History(self.keys)
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace, self.keys, self.tokens = workspace, KeyWeights(workspace), Keys(rich=True)
+        self.records = CodeRecords(self.keys)
         self.subsets: list[Subset] = []
         self.kind_size = np.zeros(KINDS, np.float32)
         weights, squares = np.zeros((2, FIRST_SUBSET), np.float32)
-        weights[KEYS] = weights[HISTORY:] = 0.3
+        weights[KEYS] = weights[CODE_RECORDS:] = 0.3
         self.mixer = Mixer(_RATE)
         self.mixer.start(weights, squares)
         self.calm_weight = self.mixer.weight.copy()
 
     def reshape(self) -> None:
         self.make_room()
-        if len(self.per_prior) != self.board.stride:
-            self.history.rewire(np.arange(len(self.subsets)))
+        if len(self.per_prior) != self.workspace.stride:
+            self.records.rewire(np.arange(len(self.subsets)))
         self._make_work_arrays()
 
     def restored(self) -> None:
-        self.history.restored()
+        self.records.restored()
         self._mark_subsets()
         self._make_work_arrays()
 
@@ -100,12 +100,12 @@ class Terms(State):
 
     def _make_work_arrays(self) -> None:
         self.keys.reshape()
-        self.inputs = np.zeros(len(self.mixer.weight) * self.board.stride, np.float32)
-        self.per_prior = np.zeros(self.board.stride, np.float32)
+        self.inputs = np.zeros(len(self.mixer.weight) * self.workspace.stride, np.float32)
+        self.per_prior = np.zeros(self.workspace.stride, np.float32)
 
     def forget_class(self, label: int) -> None:
         self.keys.table.forget_class(label)
-        self.history.forget_class(label)
+        self.records.forget_class(label)
 
     def make_room(self, further: int = 0) -> None:
         """Before the table grows, clear out the keys of subsets that are no longer counted."""
@@ -113,7 +113,7 @@ class Terms(State):
         if table.wants_to_grow(further):
             owners = table.rows[:, OWNER]
             table.remove((owners != 0) & ~np.isin(owners, self.owner))
-        table.fit(self.board.stride, further)
+        table.fit(self.workspace.stride, further)
 
     def usefulness(self) -> Floats:
         """Per subset, how much the mixer leans on it."""
@@ -123,13 +123,13 @@ class Terms(State):
 
     def install(self, subsets: list[Subset], rows: int, has_codes: bool) -> None:
         """Count these subsets from now on. Those that stay keep their weights; new ones read so many rows."""
-        if (subsets, has_codes) == (self.subsets, self.history.enabled):
+        if (subsets, has_codes) == (self.subsets, self.records.enabled):
             return
         known = {tuple(subset): index for index, subset in enumerate(self.subsets)}
         former = np.array([known.get(tuple(subset), -1) for subset in subsets], np.int64)
         self._rewire(former)
-        self.subsets, self.history.enabled = subsets, has_codes
-        self.history.rewire(former)
+        self.subsets, self.records.enabled = subsets, has_codes
+        self.records.rewire(former)
         self._mark_subsets()
         self.reshape()
         new = np.flatnonzero(former < 0)
@@ -142,7 +142,7 @@ class Terms(State):
             return np.append(numbers[:FIRST_SUBSET], np.vstack([pairs, [slow, fast]])[former])
 
         # At first the terms are trusted as in naive Bayes. Later ones must earn their weight.
-        trust = _TRUST / max(len(former), 1) ** 0.5 if self.board.window.pushed < _YOUNG_ROWS else 0
+        trust = _TRUST / max(len(former), 1) ** 0.5 if self.workspace.window.pushed < _YOUNG_ROWS else 0
         mixer, calm = self.mixer, moved(self.calm_weight, trust, 0)
         typical = float(mixer.squares[FIRST_SUBSET::2].sum()) / max(len(self.subsets), 1)
         mixer.start(moved(mixer.weight, trust, 0), moved(mixer.squares, typical, typical))
@@ -156,9 +156,9 @@ def _mark(subset: Subset) -> int:
 
 
 @inner
-def _count(terms: Terms, key: int, place: int, label: int, weight: float, pace: float) -> int:
+def _count(terms: CountTerms, key: int, place: int, label: int, weight: float, pace: float) -> int:
     """Count a row under a key, and return its place. A key fades only as it counts, so at its own pace."""
-    place, stride = use_key(terms.keys.table, key, place), terms.board.stride
+    place, stride = use_key(terms.keys.table, key, place), terms.workspace.stride
     cell, pace = terms.keys.table.rows[place], min(pace * weight, single(1))
     is_full = cell[ROWS_COUNTED] * pace >= single(_SLOW_MEMORY) * weight
     slow = single(1) - pace * single(1 / _SLOW_MEMORY) * single(is_full)
@@ -172,28 +172,30 @@ def _count(terms: Terms, key: int, place: int, label: int, weight: float, pace: 
 
 
 @kernel
-def _count_window(terms: Terms, subsets: Subsets, owner: Singles, rows: int) -> None:
-    board, window = terms.board, terms.board.window
-    pace = pace_of(single(board.latest_impurity))
+def _count_window(terms: CountTerms, subsets: Subsets, owner: Singles, rows: int) -> None:
+    workspace, window = terms.workspace, terms.workspace.window
+    pace = pace_of(single(workspace.latest_impurity))
     for age in range(rows - 1 if len(owner) else -1, -1, -1):
         at = place_of(window, age)
-        hash_genes(subsets, board.scales, window.values[at], window.codes[at])
+        hash_genes(subsets, workspace.scales, window.values[at], window.codes[at])
         for index in range(len(owner)):
-            place = _count(terms, subset_key(subsets, index), 0, window.label[at], board.stands_for[at], pace)
+            place = _count(
+                terms, subset_key(subsets, index), 0, window.label[at], workspace.stands_for[at], pace
+            )
             terms.keys.table.rows[place, OWNER] = owner[index]
 
 
 @inner
-def term(terms: Terms, index: int, memory: int, lane: int) -> Lanes:
+def term(terms: CountTerms, index: int, memory: int, lane: int) -> Lanes:
     """What the counts of the row's key add to the prior's log-odds."""
     cells = terms.keys.table.rows
-    at = terms.keys.place[index] * cells.shape[1] + LANES + memory * terms.board.stride + lane
+    at = terms.keys.place[index] * cells.shape[1] + LANES + memory * terms.workspace.stride + lane
     return log(load(cells, at) * load(terms.per_prior, lane) + 1)
 
 
 @inner
-def _read_tokens(terms: Terms, subsets: int) -> None:
-    tokens, inputs, stride = terms.tokens, terms.inputs, terms.board.stride
+def _read_tokens(terms: CountTerms, subsets: int) -> None:
+    tokens, inputs, stride = terms.tokens, terms.inputs, terms.workspace.stride
     for at in range(FIRST_KIND * stride, FIRST_SUBSET * stride, LANES):
         store(inputs, at, splat(0))
     if tokens.count == 0:
@@ -216,10 +218,10 @@ def _read_tokens(terms: Terms, subsets: int) -> None:
 
 
 @inner
-def _train_mixer(terms: Terms, votes: Singles, label: int, pace: float) -> None:
-    board, calm = terms.board, terms.calm_weight
-    softmax_residual(board, votes, votes, MIXED * board.stride, label)
-    train(terms.mixer, board, terms.inputs, pace, 0)
+def _train_mixer(terms: CountTerms, votes: Singles, label: int, pace: float) -> None:
+    workspace, calm = terms.workspace, terms.calm_weight
+    softmax_residual(workspace, votes, votes, MIXED * workspace.stride, label)
+    train(terms.mixer, workspace, terms.inputs, pace, 0)
     terms.trained += 1
     share = max(pace / _CALM_ROWS, 4 / (terms.trained + 4))
     for at in range(0, len(calm), LANES):
@@ -227,24 +229,28 @@ def _train_mixer(terms: Terms, votes: Singles, label: int, pace: float) -> None:
 
 
 @kernel
-def vote(terms: Terms, work: Work) -> None:
-    board, keys, inputs = terms.board, terms.keys, terms.inputs
-    rows, stride, subsets = board.rows, board.stride, len(terms.owner)
+def vote(terms: CountTerms, work: Work) -> None:
+    workspace, keys, inputs = terms.workspace, terms.keys, terms.inputs
+    rows, stride, subsets = workspace.rows, workspace.stride, len(terms.owner)
     for row in range(rows.count):
-        votes, label, pace = board.votes[row], rows.label[row], pace_of(board.impurity[row])
+        votes, label, pace = workspace.votes[row], rows.label[row], pace_of(workspace.impurity[row])
         extract(terms.tokens, work.batch, rows, row, False)
         for index in range(terms.tokens.count):
             keys.key[subsets + index] = terms.tokens.key[index]
         look_up(keys, rows.values[row], rows.codes[row], terms.tokens.count, votes, KEYS * stride)
         for lane in range(0, stride, LANES):
-            store(terms.per_prior, lane, 2 * board.impurity[row] / _SMOOTHING / load(board.shares[row], lane))
+            store(
+                terms.per_prior,
+                lane,
+                2 * workspace.impurity[row] / _SMOOTHING / load(workspace.shares[row], lane),
+            )
             for index in range(subsets):
                 at = (FIRST_SUBSET + 2 * index) * stride + lane
                 store(inputs, at, term(terms, index, SLOW, lane))
                 store(inputs, at + stride, term(terms, index, FAST, lane))
         _read_tokens(terms, subsets)
-        read_history(terms.history, board.shares[row], inputs, HISTORY * stride)
-        for at in range(0, HISTORY * stride, LANES):
+        read_records(terms.records, workspace.shares[row], inputs, CODE_RECORDS * stride)
+        for at in range(0, CODE_RECORDS * stride, LANES):
             store(inputs, at, load(votes, at))
 
         combine(terms.mixer.weight, inputs, stride, votes, MIXED * stride)
@@ -252,12 +258,12 @@ def vote(terms: Terms, work: Work) -> None:
         if label < 0:
             continue
         _train_mixer(terms, votes, label, pace)
-        learn_history(terms.history, inputs, HISTORY * stride, label)
+        learn_records(terms.records, inputs, CODE_RECORDS * stride, label)
         for index in range(keys.count):
             keys.place[index] = _count(terms, keys.key[index], keys.place[index], label, single(1), pace)
             if index < subsets:
                 keys.table.rows[keys.place[index], OWNER] = terms.owner[index]
-        softmax_residual(board, votes, votes, KEYS * stride, label)
+        softmax_residual(workspace, votes, votes, KEYS * stride, label)
         train_weights(keys, single(1))
-        if board.kept_for[row]:
+        if workspace.kept_for[row]:
             remember_tokens(keys)

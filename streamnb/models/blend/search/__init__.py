@@ -1,0 +1,1 @@
+"""Choosing the columns, and the subsets of columns, that the parts read."""
