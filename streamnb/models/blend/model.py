@@ -12,9 +12,15 @@ from streamnb.models.base import ModelOptions, ModelReport, ModelStats, PatternR
 from streamnb.models.blend.attribution import Explainer, explain_row
 from streamnb.models.blend.budget import REVIEW_ROWS, Budget
 from streamnb.models.blend.inspection import branch_patterns, count_leaves, telling_codes
-from streamnb.models.blend.parts import count_terms, key_weights, neighbours, network, priors, trees, trend
-from streamnb.models.blend.parts.final_mixer import FinalMixer, decide
+from streamnb.models.blend.part import Part
+from streamnb.models.blend.parts.count_terms import CountTerms
+from streamnb.models.blend.parts.final_mixer import FinalMixer
+from streamnb.models.blend.parts.neighbours import Neighbours
+from streamnb.models.blend.parts.network import Network
+from streamnb.models.blend.parts.priors import Priors
 from streamnb.models.blend.parts.tree_growth import TreeGrower
+from streamnb.models.blend.parts.trees import TREE_COUNT, Trees, retire_oldest
+from streamnb.models.blend.parts.trend import Trend
 from streamnb.models.blend.scales import Scales
 from streamnb.models.blend.search.column_selection import ColumnSelection
 from streamnb.models.blend.search.column_subsets import GRAINS
@@ -61,22 +67,24 @@ class Blend(WindowModel):
         # Most parts learn only row by row, so cross-validation streams its rows too.
         super().__init__(dataclasses.replace(options, offline=False))
         self.random = np.random.default_rng(options.seed % 2**64)
-        self.workspace = workspace = Workspace(self.rows, self.window, Scales(self.book))
-        self.priors, self.terms, self.trend = (
-            priors.Priors(workspace),
-            count_terms.CountTerms(workspace),
-            trend.Trend(workspace),
+        self.budget = Budget()
+        self.workspace = workspace = Workspace(self.rows, self.window, Scales(self.book), self.budget)
+        self.priors = Priors(workspace)
+        self.neighbours = Neighbours(workspace)
+        self.network = Network(workspace, self.random)
+        self.trend = Trend(workspace)
+        self.trees = Trees(workspace)
+        self.terms = CountTerms(workspace)
+        self.final_mixer = FinalMixer(workspace)
+        # They vote in the order above, and each may read the votes of those before it.
+        self.parts = tuple(part for part in vars(self).values() if isinstance(part, Part))
+        self._voters = tuple(
+            part for part in self.parts if part.parameter is None or self.parameters[part.parameter]
         )
-        self.neighbours, self.network = (
-            neighbours.Neighbours(workspace),
-            network.Network(workspace, self.random),
-        )
-        self.trees, self.final_mixer = trees.Trees(workspace), FinalMixer(workspace)
         self.grower = TreeGrower(self.trees)
         self.selection = ColumnSelection(workspace)
         self.evolution = SubsetEvolution(self.selection, options.seed)
         self.explainer = Explainer(self.terms, self.trees, self.trend, self.network, self.final_mixer)
-        self.budget = Budget()
         # The schedule, in rows pushed into the window.
         self.planned = self.reviewed = self.next_selection = 0
         self.next_generation, self.next_review = _PAIRING_ROWS + 1, REVIEW_ROWS
@@ -91,7 +99,7 @@ class Blend(WindowModel):
 
     def forget_class(self, label: int) -> None:
         super().forget_class(label)
-        for part in self.priors, self.terms, self.trend, self.network, self.trees:
+        for part in self.parts:
             part.forget_class(label)
 
     def rebuild(self) -> None:
@@ -101,20 +109,19 @@ class Blend(WindowModel):
         self.workspace.reshape(self.class_room)
         if len(self.workspace.scales.centre) != self.book.width:
             self.workspace.scales.measure(self.window)
-        for part in self.priors, self.terms, self.trend, self.trees, self.final_mixer:
+        for part in self.parts:
             part.reshape()
         self._select()
 
     def restored(self) -> None:
         super().restored()
         self.workspace.reshape(self.class_room)
-        self.trend.reshape()
-        self.network.reshape()
-        for part in self.terms, self.neighbours, self.final_mixer:
+        for part in self.parts:
             part.restored()
 
     def on_recoded(self) -> None:
-        trees.translate(self.trees, self.window.former_code)
+        for part in self.parts:
+            part.on_recoded()
         self.workspace.scales.measure(self.window)
 
     def on_drift(self, fresh_rows: int) -> None:
@@ -130,16 +137,8 @@ class Blend(WindowModel):
             self.final_mixer.mistakes[:], self.reviewed = 0, self.encoder.learned
 
     def score_and_learn(self, work: Work) -> None:
-        priors.vote(self.priors)
-        if self.parameters["neighbours"]:
-            neighbours.vote(self.neighbours, work)
-        if self.parameters["network"]:
-            network.vote(self.network, 0)
-        if self.parameters["trend"]:
-            trend.vote(self.trend)
-        trees.vote(self.trees)
-        count_terms.vote(self.terms, work)
-        decide(self.final_mixer, work)
+        for part in self._voters:
+            part.vote(part, work)
 
     def explain(self, work: Work, row: int, best: int, second: int) -> None:
         explain_row(self.explainer, work, row, best, second, self.encoder.columns.key)
@@ -167,7 +166,7 @@ class Blend(WindowModel):
         self._select()
         self._evolve()
         self._rehearse(self.workspace.fresh_rows())
-        for _ in range(trees.TREE_COUNT + 1):
+        for _ in range(TREE_COUNT + 1):
             self._grow_tree()
 
     def selected_columns(self) -> Longs:
@@ -227,9 +226,9 @@ class Blend(WindowModel):
         standing = self.evolution.standing()
         self.workspace.active = self.selection.ranked(standing)
         self.workspace.votes[:] = 0
-        self.network.reshape()
         columns = self._geometric_columns()
-        self.neighbours.rebuild(columns, (standing[columns] + 1) ** 0.5, self.budget.neighbours_rest_for > 0)
+        for part in self.parts:
+            part.refocus(columns, standing)
 
     def _geometric_columns(self) -> Ints:
         """Those for trees and neighbours. Bare codes are left to the count terms, which tell all apart."""
@@ -246,9 +245,8 @@ class Blend(WindowModel):
         usefulness = self.terms.usefulness()[len(self.selection.singles) :]
         if self.evolution.breed(self.final_mixer.residual[places], usefulness):
             self._install()
-            if set(self.selection.ranked(self.evolution.standing()).tolist()) != set(
-                workspace.active.tolist()
-            ):
+            ranked = self.selection.ranked(self.evolution.standing())
+            if set(ranked.tolist()) != set(workspace.active.tolist()):
                 self._focus()
 
     def _review(self) -> None:
@@ -261,15 +259,12 @@ class Blend(WindowModel):
             self._focus()
 
     def _rehearse(self, rows: int) -> None:
-        has_text = len(self.terms.keys.tokens) > 0
-        if has_text or self.selection.codes:
-            key_weights.rehearse(self.terms.keys, rows * (3 if has_text else 1))
-        if self.parameters["network"] and len(self.workspace.active) and not self.budget.network.is_poor:
-            network.vote(self.network, 2 * rows)
+        for part in self._voters:
+            part.rehearse(rows)
 
     def _grow_tree(self) -> None:
         columns = self._geometric_columns()
         if self.parameters["trees"] and self.classes > 1 and len(columns) and self.workspace.fresh_rows():
             self.grower.renew_oldest(columns, self.random, self.budget.trees.is_poor)
         while not len(columns) and self.trees.retired < self.trees.grown:
-            trees.retire_oldest(self.trees)
+            retire_oldest(self.trees)

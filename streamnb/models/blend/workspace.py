@@ -7,6 +7,7 @@ from streamnb.core.sections import Array, Axis, Length, Section
 from streamnb.core.simd import LANES, Lanes, exp, largest, load, maximum, padded, single, splat, store, total
 from streamnb.core.state import Ints, Singles, Singles2, State
 from streamnb.models.axes import STRIDE, WINDOW_ROWS
+from streamnb.models.blend.budget import Budget
 from streamnb.models.blend.scales import Scales
 from streamnb.models.encoding.encoded_rows import EncodedRows
 from streamnb.models.shared.window import Window
@@ -33,6 +34,7 @@ class Workspace(State):
     rows: EncodedRows
     window: Window
     scales: Scales
+    budget: Budget
     stride: int  # numbers per class vector
     active: Ints  # the columns that the costly parts read, the most telling first
     fresh_since: int  # the rows pushed from this one on follow the present concept
@@ -62,8 +64,8 @@ class Workspace(State):
         stands_for=Array(np.float32, WINDOW_ROWS),
     )
 
-    def __init__(self, rows: EncodedRows, window: Window, scales: Scales) -> None:
-        self.rows, self.window, self.scales = rows, window, scales
+    def __init__(self, rows: EncodedRows, window: Window, scales: Scales, budget: Budget) -> None:
+        self.rows, self.window, self.scales, self.budget = rows, window, scales, budget
 
     def fresh_rows(self) -> int:
         """How many of the window's latest rows follow the present concept."""

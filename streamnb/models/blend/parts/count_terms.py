@@ -7,9 +7,10 @@ import numpy as np
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.sections import Array, List, Section
 from streamnb.core.simd import LANES, Lanes, load, log, single, splat, store
-from streamnb.core.state import Floats, Longs, Singles, State
+from streamnb.core.state import Floats, Longs, Singles
 from streamnb.models.base import Work
 from streamnb.models.blend.mixer import Mixer, combine, train
+from streamnb.models.blend.part import Part
 from streamnb.models.blend.parts.code_records import CodeRecords, learn_records, read_records
 from streamnb.models.blend.parts.key_weights import (
     FAST,
@@ -18,6 +19,7 @@ from streamnb.models.blend.parts.key_weights import (
     SLOW,
     KeyWeights,
     look_up,
+    rehearse_weights,
     remember_tokens,
     train_weights,
 )
@@ -48,8 +50,7 @@ _YOUNG_ROWS, _TRUST = 100, 0.3
 _RATE, _CALM_ROWS = 0.015, 2500
 
 
-class CountTerms(State):
-    workspace: Workspace
+class CountTerms(Part):
     keys: KeyWeights
     tokens: Keys
     records: CodeRecords
@@ -73,7 +74,8 @@ class CountTerms(State):
     )
 
     def __init__(self, workspace: Workspace) -> None:
-        self.workspace, self.keys, self.tokens = workspace, KeyWeights(workspace), Keys(rich=True)
+        super().__init__(workspace)
+        self.keys, self.tokens = KeyWeights(workspace), Keys(rich=True)
         self.records = CodeRecords(self.keys)
         self.subsets: list[Subset] = []
         self.kind_size = np.zeros(KINDS, np.float32)
@@ -106,6 +108,11 @@ class CountTerms(State):
     def forget_class(self, label: int) -> None:
         self.keys.table.forget_class(label)
         self.records.forget_class(label)
+
+    def rehearse(self, rows: int) -> None:
+        has_text = len(self.keys.tokens) > 0
+        if has_text or self.records.enabled:
+            rehearse_weights(self.keys, rows * (3 if has_text else 1))
 
     def make_room(self, further: int = 0) -> None:
         """Before the table grows, clear out the keys of subsets that are no longer counted."""
@@ -228,8 +235,8 @@ def _train_mixer(terms: CountTerms, votes: Singles, label: int, pace: float) -> 
         store(calm, at, load(calm, at) + (load(terms.mixer.weight, at) - load(calm, at)) * share)
 
 
-@kernel
-def vote(terms: CountTerms, work: Work) -> None:
+@CountTerms.vote_kernel
+def _vote(terms: CountTerms, work: Work) -> None:
     workspace, keys, inputs = terms.workspace, terms.keys, terms.inputs
     rows, stride, subsets = workspace.rows, workspace.stride, len(terms.owner)
     for row in range(rows.count):

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from streamnb.core.kernel import inner, kernel
+from streamnb.core.kernel import inner
 from streamnb.core.sections import Array, Section
 from streamnb.core.simd import LANES, largest, load, maximum, splat, store
-from streamnb.core.state import Floats, Singles, Singles2, State
+from streamnb.core.state import Floats, Singles, Singles2
 from streamnb.models.axes import CLASSES, WINDOW_ROWS
 from streamnb.models.base import Work
 from streamnb.models.blend.mixer import Mixer, combine, train
+from streamnb.models.blend.part import Part
 from streamnb.models.blend.vote_cache import AS_IT_IS, FORGOTTEN, VoteCache, recall, remember
 from streamnb.models.blend.workspace import (
     FAR_SHARP,
@@ -30,8 +31,7 @@ JUDGED = (TREES_LATELY, FAR_SOFT, FAR_SHARP, NETWORK)
 _LASTING_RATE, _EARLY_RATE, _EARLY_ROWS = 0.009, 0.02, 4000
 
 
-class FinalMixer(State):
-    workspace: Workspace
+class FinalMixer(Part):
     mixer: Mixer
     cache: VoteCache
 
@@ -51,7 +51,8 @@ class FinalMixer(State):
     )
 
     def __init__(self, workspace: Workspace) -> None:
-        self.workspace, self.cache = workspace, VoteCache()
+        super().__init__(workspace)
+        self.cache = VoteCache()
         self.mistakes = np.zeros(len(JUDGED) + 1)
         self.mixer = Mixer(_LASTING_RATE + _EARLY_RATE)
         weights = np.zeros(VOTES, np.float32)
@@ -77,8 +78,8 @@ def _is_wrong(prior: Singles, scores: Singles, start: int, stride: int, label: i
     return bool(largest(highest) > prior[label] + scores[start + label])
 
 
-@kernel
-def decide(final: FinalMixer, work: Work) -> None:
+@FinalMixer.vote_kernel
+def _vote(final: FinalMixer, work: Work) -> None:
     """Fill in the slice's scores, and push its rows into the window."""
     workspace, mixer = final.workspace, final.mixer
     rows, window, stride = workspace.rows, workspace.window, workspace.stride

@@ -118,7 +118,7 @@ def remember_tokens(keys: KeyWeights) -> None:
 
 
 @kernel
-def rehearse(keys: KeyWeights, rows: int) -> None:
+def rehearse_weights(keys: KeyWeights, rows: int) -> None:
     """Train the weights on so many rows of the window again. One pass is too little for rare keys."""
     workspace, window, subsets = keys.workspace, keys.workspace.window, len(keys.subsets.members)
     for _ in range(rows):

@@ -20,8 +20,9 @@ from streamnb.core.simd import (
     store,
     where_less,
 )
-from streamnb.core.state import Bytes, Floats, Ints, Shorts, Shorts2, Singles, State
+from streamnb.core.state import Bytes, Floats, Ints, Shorts, Shorts2, Singles
 from streamnb.models.base import Work
+from streamnb.models.blend.part import Part
 from streamnb.models.blend.scales import is_quantity, position
 from streamnb.models.blend.vote_cache import AS_IT_IS, VoteCache, recall, remember
 from streamnb.models.blend.workspace import ENCLOSED, FAR_SOFT, NEAR_SOFT, Workspace
@@ -41,8 +42,9 @@ _SMOOTHING, _SHARP_WEIGHT = 0.5, 10
 _DIMENSIONS, _BLOCKS = Axis("dimensions"), Axis("blocks")
 
 
-class Neighbours(State):
-    workspace: Workspace
+class Neighbours(Part):
+    parameter = "neighbours"
+
     cache: VoteCache
     # Per dimension.
     columns: Ints
@@ -80,13 +82,19 @@ class Neighbours(State):
     )
 
     def __init__(self, workspace: Workspace) -> None:
-        self.workspace, self.cache = workspace, VoteCache()
+        super().__init__(workspace)
+        self.cache = VoteCache()
         self.distance, self.block = np.zeros(_BLOCK, np.int16), np.zeros(_BLOCK, np.int16)
 
-    def rebuild(self, columns: Ints, weights: Floats, near_only: bool) -> None:
+    def reshape(self) -> None:
+        if len(self.low) != self.workspace.stride:
+            self.cache.clear(_FAR_VOTES * self.workspace.stride)
+
+    def refocus(self, columns: Ints, standing: Floats) -> None:
         """Store the window's rows afresh, as points in these columns."""
         workspace, scales = self.workspace, self.workspace.scales
-        self.columns = columns
+        self.columns, weights = columns, (standing[columns] + 1) ** 0.5
+        near_only = workspace.budget.neighbours_rest_for > 0
         ordered = (scales.book.bins[columns] > 0) & ~scales.is_code[columns]
         scale = np.minimum(weights / max(weights.sum(), 1e-9) * 4500, 1500)
         # A category's coordinate is a multiple of its mismatch, and must fit in 16 bits.
@@ -102,8 +110,6 @@ class Neighbours(State):
             np.zeros(blocks * _BLOCK, np.int16),
             np.zeros(blocks * _BLOCK, np.float32),
         )
-        if len(self.low) != workspace.stride:
-            self.cache.clear(_FAR_VOTES * workspace.stride)
         self.restored()
         self.stored = 0
         _store_window(self)
@@ -222,8 +228,8 @@ def _enclose(near: Neighbours, row: int) -> None:
         votes[start + label] = 4 / (1 + steepness * votes[start + label])
 
 
-@kernel
-def vote(near: Neighbours, work: Work) -> None:
+@Neighbours.vote_kernel
+def _vote(near: Neighbours, work: Work) -> None:
     workspace, rows, stride = near.workspace, near.workspace.rows, near.workspace.stride
     # With a late label, a row that has been through a costly far search is spared a second.
     reuses = len(near.columns) >= _COSTLY_COLUMNS

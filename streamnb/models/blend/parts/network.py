@@ -20,8 +20,10 @@ from streamnb.core.simd import (
     total,
     where_less,
 )
-from streamnb.core.state import Bytes, Floats, Ints, Singles, Singles2, State
+from streamnb.core.state import Bytes, Floats, Ints, Singles, Singles2
 from streamnb.models.axes import STRIDE
+from streamnb.models.base import Work
+from streamnb.models.blend.part import Part
 from streamnb.models.blend.scales import is_quantity, position
 from streamnb.models.blend.workspace import NETWORK, Workspace, draw_fresh_age, softmax_residual
 from streamnb.models.shared.window import place_of
@@ -32,8 +34,9 @@ _EMBEDDINGS = 2048
 _INCOMING_RATE, _OUTGOING_RATE, _REHEARSAL_PACE = 0.02, 0.01, 0.5
 
 
-class Network(State):
-    workspace: Workspace
+class Network(Part):
+    parameter = "network"
+
     # [input, unit]. Inputs are hashed: a quantity's column, or a category's column and value.
     incoming: Singles2
     outgoing: Singles2  # [class, unit]
@@ -53,20 +56,29 @@ class Network(State):
     )
 
     def __init__(self, workspace: Workspace, random: np.random.Generator) -> None:
-        self.workspace = workspace
+        super().__init__(workspace)
         self.incoming = random.random((_EMBEDDINGS + 1, _UNITS), np.float32) - np.float32(0.5)
         self.outgoing = np.zeros((0, _UNITS), np.float32)
         self.hidden = np.zeros(_UNITS, np.float32)
 
     def reshape(self) -> None:
-        stride, inputs = self.workspace.stride, len(self.workspace.active) + 1
-        further = np.zeros((stride - len(self.outgoing), _UNITS), np.float32)
+        further = np.zeros((self.workspace.stride - len(self.outgoing), _UNITS), np.float32)
         self.outgoing = np.concatenate([self.outgoing, further])
-        self.scores = np.zeros(stride, np.float32)
+
+    def refocus(self, columns: Ints, standing: Floats) -> None:
+        self.restored()
+
+    def restored(self) -> None:
+        inputs = len(self.workspace.active) + 1
+        self.scores = np.zeros(self.workspace.stride, np.float32)
         self.input_start, self.input_size = np.zeros(inputs, np.int32), np.zeros(inputs, np.float32)
 
     def forget_class(self, label: int) -> None:
         self.outgoing[label] = 0
+
+    def rehearse(self, rows: int) -> None:
+        if len(self.workspace.active) and not self.workspace.budget.network.is_poor:
+            _rehearse(self, 2 * rows)
 
 
 @inner
@@ -99,15 +111,17 @@ def _forward(network: Network, values: Floats, codes: Bytes) -> None:
 
 
 @inner
-def _backward(network: Network, pace: float) -> None:
+def _backward(network: Network, prior: Singles, label: int, pace: float) -> None:
     workspace = network.workspace
+    surprise = softmax_residual(workspace, prior, network.scores, 0, label)
+    pace = min(pace, single(1) / max(surprise, single(1e-3)))
     for unit in range(0, _UNITS, _WIDE):
         hidden = load_wide(network.hidden, unit)
         blame, step = hidden * 0, hidden * (single(_OUTGOING_RATE) * pace)
-        for label in range(workspace.rows.classes):
-            weights = load_wide(network.outgoing, label * _UNITS + unit)
-            blame += weights * workspace.residual[label]
-            store(network.outgoing, label * _UNITS + unit, weights + step * workspace.residual[label])
+        for other in range(workspace.rows.classes):
+            weights = load_wide(network.outgoing, other * _UNITS + unit)
+            blame += weights * workspace.residual[other]
+            store(network.outgoing, other * _UNITS + unit, weights + step * workspace.residual[other])
         blame = where_less(0, hidden, blame * (single(_INCOMING_RATE) * pace), 0)
         for index in range(len(network.input_start)):
             at = network.input_start[index] + unit
@@ -124,23 +138,24 @@ def input_lead(network: Network, index: int, best: int, second: int) -> float:
     return lead * float(network.input_size[index])
 
 
+@Network.vote_kernel
+def _vote(network: Network, work: Work) -> None:
+    workspace, rows = network.workspace, network.workspace.rows
+    for row in range(rows.count):
+        votes = workspace.votes[row]
+        _forward(network, rows.values[row], rows.codes[row])
+        for lane in range(0, workspace.stride, LANES):
+            store(votes, NETWORK * workspace.stride + lane, load(network.scores, lane))
+        if rows.label[row] >= 0:
+            _backward(network, votes, rows.label[row], single(1))
+
+
 @kernel
-def vote(network: Network, rehearsals: int) -> None:
-    """Vote on the slice's rows and learn them; or, given `rehearsals`, learn so many window rows again."""
-    workspace, rows, window = network.workspace, network.workspace.rows, network.workspace.window
-    for row in range(rehearsals or rows.count):
-        if rehearsals:
-            network.rehearsed += 1
-            place = place_of(window, draw_fresh_age(workspace, network.rehearsed))
-            values, codes, label = window.values[place], window.codes[place], window.label[place]
-            prior, pace = workspace.latest_prior, single(_REHEARSAL_PACE) * workspace.stands_for[place]
-        else:
-            values, codes, label = rows.values[row], rows.codes[row], rows.label[row]
-            prior, pace = workspace.votes[row], single(1)
-        _forward(network, values, codes)
-        if not rehearsals:
-            for lane in range(0, workspace.stride, LANES):
-                store(workspace.votes[row], NETWORK * workspace.stride + lane, load(network.scores, lane))
-        if label >= 0:
-            surprise = softmax_residual(workspace, prior, network.scores, 0, label)
-            _backward(network, min(pace, single(1) / max(surprise, single(1e-3))))
+def _rehearse(network: Network, rows: int) -> None:
+    workspace, window = network.workspace, network.workspace.window
+    for _ in range(rows):
+        network.rehearsed += 1
+        place = place_of(window, draw_fresh_age(workspace, network.rehearsed))
+        _forward(network, window.values[place], window.codes[place])
+        pace = single(_REHEARSAL_PACE) * workspace.stands_for[place]
+        _backward(network, workspace.latest_prior, window.label[place], pace)

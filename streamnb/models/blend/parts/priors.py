@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from streamnb.core.kernel import inner, kernel
+from streamnb.core.kernel import inner
 from streamnb.core.sections import Array, Section
 from streamnb.core.simd import LANES, load, log, single, store, total, where_less
-from streamnb.core.state import Singles2, State
+from streamnb.core.state import Singles2
 from streamnb.models.axes import STRIDE
+from streamnb.models.base import Work
+from streamnb.models.blend.part import Part
 from streamnb.models.blend.workspace import (
     LAST_LABEL,
     PRIOR,
@@ -25,8 +27,7 @@ _LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 _DOMINANCE, _THINNEST = 16, 32
 
 
-class Priors(State):
-    workspace: Workspace
+class Priors(Part):
     counts: Singles2  # [memory, class]
     last_label: int
     kept: int  # rows that have entered the window
@@ -42,7 +43,7 @@ class Priors(State):
     )
 
     def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
+        super().__init__(workspace)
         self.counts = np.zeros((len(_MEMORIES), LANES), np.float32)
         self.last_label = -1
 
@@ -66,8 +67,8 @@ def _keep(priors: Priors, share: float) -> int:
     return stands_for
 
 
-@kernel
-def vote(priors: Priors) -> None:
+@Priors.vote_kernel
+def _vote(priors: Priors, work: Work) -> None:
     workspace, counts = priors.workspace, priors.counts
     rows, stride = workspace.rows, workspace.stride
     pseudo_count = single(2 / max(rows.classes, 1))

@@ -5,8 +5,10 @@ import numpy as np
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.sections import Array, Section
 from streamnb.core.simd import LANES, load, splat, store
-from streamnb.core.state import Bytes, Bytes2, Ints, Ints2, Longs, Longs2, Singles, Singles2, Singles3, State
+from streamnb.core.state import Bytes, Bytes2, Ints, Ints2, Longs, Longs2, Singles, Singles2, Singles3
 from streamnb.models.axes import STRIDE, WINDOW_ROWS
+from streamnb.models.base import Work
+from streamnb.models.blend.part import Part
 from streamnb.models.blend.workspace import (
     TREES,
     TREES_LATELY,
@@ -27,10 +29,9 @@ _LATELY_RATE = 0.004
 _PADDING = 64
 
 
-class Trees(State):
+class Trees(Part):
     """Node `n` has the children `2n` and `2n + 1`; the root is node 1."""
 
-    workspace: Workspace
     # The live trees are numbered from `retired` up to `grown`, and lie at their number modulo `TREE_COUNT`.
     retired: int
     grown: int
@@ -61,7 +62,8 @@ class Trees(State):
     )
 
     def __init__(self, workspace: Workspace) -> None:
-        self.workspace, shape = workspace, (TREE_COUNT, LEAVES)
+        super().__init__(workspace)
+        shape = (TREE_COUNT, LEAVES)
         self.column, self.right = np.zeros(shape, np.int32), np.zeros(shape, np.int64)
         self.weight, self.lately = (np.zeros((*shape, LANES), np.float32) for _ in range(2))
         self.reached = np.zeros(TREE_COUNT, np.int32)
@@ -82,9 +84,12 @@ class Trees(State):
     def forget_class(self, label: int) -> None:
         self.weight[..., label] = self.lately[..., label] = self.score[:, label] = 0
 
+    def on_recoded(self) -> None:
+        _translate(self, self.workspace.window.former_code)
+
 
 @kernel
-def translate(trees: Trees, former_code: Bytes2) -> None:
+def _translate(trees: Trees, former_code: Bytes2) -> None:
     """Keep the splits' meaning after the codes have changed."""
     for number in range(trees.retired, trees.grown):
         tree = number % TREE_COUNT
@@ -120,8 +125,8 @@ def retire_oldest(trees: Trees) -> None:
     trees.retired += 1
 
 
-@kernel
-def vote(trees: Trees) -> None:
+@Trees.vote_kernel
+def _vote(trees: Trees, work: Work) -> None:
     workspace, reached = trees.workspace, trees.reached
     rows, stride, place, count = (
         workspace.rows,

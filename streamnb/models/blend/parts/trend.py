@@ -4,21 +4,23 @@ import math
 
 import numpy as np
 
-from streamnb.core.kernel import kernel
 from streamnb.core.sections import Array, Section
 from streamnb.core.simd import LANES, load, splat, store
-from streamnb.core.state import Ints, Singles, Singles2, State
+from streamnb.core.state import Ints, Singles, Singles2
 from streamnb.models.axes import COLUMNS, STRIDE
+from streamnb.models.base import Work
+from streamnb.models.blend.part import Part
 from streamnb.models.blend.scales import is_quantity, position
-from streamnb.models.blend.workspace import TREND, Workspace, pace_of, softmax_residual, widened
+from streamnb.models.blend.workspace import TREND, pace_of, softmax_residual, widened
 
 # Rows of weights per column: one for its quantities, the others for its first categories.
 ROWS_PER_COLUMN = 8
 _RATE, _FADING = 0.3, 0.001
 
 
-class Trend(State):
-    workspace: Workspace
+class Trend(Part):
+    parameter = "trend"
+
     weight: Singles2  # [1 + column * ROWS_PER_COLUMN + row, class]; row 0 is the bias
     squares: float
 
@@ -31,22 +33,23 @@ class Trend(State):
         "blend.trend", 1, weight=Array(np.float32, COLUMNS * ROWS_PER_COLUMN + 1, STRIDE), squares=float
     )
 
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
-
     def reshape(self) -> None:
         width, stride = self.workspace.scales.book.width, self.workspace.stride
         weight = np.zeros((1 + width * ROWS_PER_COLUMN, stride), np.float32)
         weight[: len(self.weight)] = widened(self.weight, stride)
         self.weight = weight
-        self.input_row, self.input_size = np.zeros(1 + width, np.int32), np.zeros(1 + width, np.float32)
+        self.restored()
+
+    def restored(self) -> None:
+        inputs = 1 + self.workspace.scales.book.width
+        self.input_row, self.input_size = np.zeros(inputs, np.int32), np.zeros(inputs, np.float32)
 
     def forget_class(self, label: int) -> None:
         self.weight[:, label] = 0
 
 
-@kernel
-def vote(trend: Trend) -> None:
+@Trend.vote_kernel
+def _vote(trend: Trend, work: Work) -> None:
     workspace, input_row, input_size = trend.workspace, trend.input_row, trend.input_size
     rows, scales, stride = workspace.rows, workspace.scales, workspace.stride
     for row in range(rows.count):
