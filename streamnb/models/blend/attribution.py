@@ -8,13 +8,14 @@ from streamnb.core.simd import LANES, store
 from streamnb.core.state import Bytes, Longs, Singles, State
 from streamnb.models import evidence
 from streamnb.models.base import Work
+from streamnb.models.blend import tuning
 from streamnb.models.blend.parts.count_terms import CODE_RECORDS, FIRST_KIND, FIRST_SUBSET, CountTerms, term
 from streamnb.models.blend.parts.final_mixer import FinalMixer
 from streamnb.models.blend.parts.key_weights import FAST, SLOW, WEIGHT
 from streamnb.models.blend.parts.network import Network, input_lead
 from streamnb.models.blend.parts.trees import LEAVES, Trees
-from streamnb.models.blend.parts.trend import ROWS_PER_COLUMN, Trend
-from streamnb.models.blend.search.column_subsets import GRAINS, MOST_MEMBERS
+from streamnb.models.blend.parts.trend import Trend
+from streamnb.models.blend.search.column_subsets import GRAINS
 from streamnb.models.blend.workspace import (
     FAR_SOFT,
     KEYS,
@@ -108,7 +109,7 @@ def _cite_subsets(explainer: Explainer, found: Evidence, step: int, names: Longs
                 explainer, records.weight[index, records.record[index]], 0
             )
         entry = claim(found, step, weight, evidence.VALUES)
-        for member in range(MOST_MEMBERS):
+        for member in range(tuning.MOST_MEMBERS):
             if subsets.members[index, member] < len(subsets.genes):
                 _name(found, entry, names[subsets.genes[subsets.members[index, member]] // GRAINS])
 
@@ -174,7 +175,8 @@ def _cite_trends(explainer: Explainer, found: Evidence, step: int, names: Longs)
     trend, network, by_column = explainer.trend, explainer.network, explainer.by_column
     for index in range(1, trend.inputs):
         weight = _lead(explainer, trend.weight[trend.input_row[index]], 0) * trend.input_size[index]
-        by_column[(trend.input_row[index] - 1) // ROWS_PER_COLUMN] += weight * _reach(explainer, TREND)
+        column = (trend.input_row[index] - 1) // tuning.TREND_ROWS_PER_COLUMN
+        by_column[column] += weight * _reach(explainer, TREND)
     for index in range(len(network.workspace.active)):
         weight = input_lead(network, index, explainer.best, explainer.second)
         by_column[network.workspace.active[index]] += weight * explainer.final_mixer.mixer.weight[NETWORK]

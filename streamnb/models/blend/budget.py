@@ -3,9 +3,8 @@
 from streamnb.core.saved import Saved
 from streamnb.core.sections import Fields, Section
 from streamnb.core.state import Floats
+from streamnb.models.blend import tuning
 
-REVIEW_ROWS = 512
-_LONGEST_NEIGHBOUR_REST = 32  # reviews
 _MISTAKES: Fields = {"own": float, "final": float, "rows": float}
 
 
@@ -37,8 +36,13 @@ class Budget(Saved):
     )
 
     def __init__(self) -> None:
-        self.trees, self.network = _Mistakes(0.9, 1.5, 100), _Mistakes(0.9, 1.3, 100)
-        self.neighbours = _Mistakes(0.75, 1.3, 60)
+        self.trees = _Mistakes(tuning.TREES_REST_FADING, tuning.TREES_REST_RATIO, tuning.TREES_REST_MARGIN)
+        self.network = _Mistakes(
+            tuning.NETWORK_REST_FADING, tuning.NETWORK_REST_RATIO, tuning.NETWORK_REST_MARGIN
+        )
+        self.neighbours = _Mistakes(
+            tuning.NEIGHBOURS_REST_FADING, tuning.NEIGHBOURS_REST_RATIO, tuning.NEIGHBOURS_REST_MARGIN
+        )
         self.neighbours_rest_for = 0
 
     def review(self, mistakes: Floats, rows: int) -> None:
@@ -49,9 +53,11 @@ class Budget(Saved):
         far = self.neighbours
         if not self.neighbours_rest_for:
             far.add(min(far_soft, far_sharp), final, rows)
-            self.neighbours_rest_for = _LONGEST_NEIGHBOUR_REST * far.is_poor
+            self.neighbours_rest_for = tuning.NEIGHBOURS_LONGEST_REST * far.is_poor
         # The far rows cannot be judged at rest. They return once the prediction does worse than they did.
-        elif self.neighbours_rest_for == 1 or final > far.own / far.rows * rows + 2:
+        elif (
+            self.neighbours_rest_for == 1 or final > far.own / far.rows * rows + tuning.NEIGHBOURS_WAKE_MARGIN
+        ):
             self.neighbours_rest_for = 0
             far.clear()
         else:

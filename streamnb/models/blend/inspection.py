@@ -4,24 +4,22 @@ import numpy as np
 
 from streamnb.core.batch import number_text
 from streamnb.models.base import PatternReport
+from streamnb.models.blend import tuning
 from streamnb.models.blend.parts.trees import SIDES, Trees
 from streamnb.models.blend.workspace import Workspace
 from streamnb.models.encoding.encoder import Encoder
 from streamnb.models.shared.reports import Pattern
 
-_TREES_READ = 12
-_LONGEST = 3
-_CODES_LISTED = 5
-
 
 def branch_patterns(trees: Trees) -> list[Pattern]:
-    """The paths of up to three splits, in the trees that weigh most."""
+    """The short paths from the root, in the trees that weigh most."""
     live = np.arange(trees.retired, trees.grown) % len(trees.column)
-    heaviest = live[np.argsort(-np.abs(trees.weight[live]).sum(axis=(1, 2)), kind="stable")[:_TREES_READ]]
+    mass = np.abs(trees.weight[live]).sum(axis=(1, 2))
+    heaviest = live[np.argsort(-mass, kind="stable")[: tuning.INSPECTED_TREES]]
     return [
         pattern
         for tree in heaviest.tolist()
-        for node in range(2, 2 << _LONGEST)
+        for node in range(2, 2 << tuning.LONGEST_PATTERN)
         if (pattern := _path_to(trees, tree, node))
     ]
 
@@ -42,7 +40,7 @@ def telling_codes(encoder: Encoder, workspace: Workspace) -> list[PatternReport]
         surprise = (
             (hits * np.log(hits / expected) - hits + expected) * (hits > expected) * ~np.isnan(values[code])
         )
-        for cell in np.argsort(-surprise, kind="stable")[:_CODES_LISTED].tolist():
+        for cell in np.argsort(-surprise, kind="stable")[: tuning.LISTED_CODES].tolist():
             if surprise[cell] > np.log(len(cells)):
                 support = hits[cell] / class_rows[label[cell]]
                 others = (rows[code[cell]] - hits[cell]) / (len(places) - class_rows[label[cell]])
@@ -51,7 +49,7 @@ def telling_codes(encoder: Encoder, workspace: Workspace) -> list[PatternReport]
                 found.append(
                     (surprise[cell], PatternReport([condition], int(label[cell]), float(support), growth))
                 )
-    return [report for _, report in sorted(found, key=lambda entry: -entry[0])[:_CODES_LISTED]]
+    return [report for _, report in sorted(found, key=lambda entry: -entry[0])[: tuning.LISTED_CODES]]
 
 
 def count_leaves(trees: Trees) -> int:

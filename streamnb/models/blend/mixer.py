@@ -6,10 +6,8 @@ from streamnb.core.kernel import inner
 from streamnb.core.sections import Array, Axis, Fields
 from streamnb.core.simd import LANES, load, padded, single, splat, sqrt, store, totals
 from streamnb.core.state import Singles, State
-from streamnb.models.blend.workspace import Workspace
-
-_FADING = 0.001
-_LONGEST_DRIVE = 6
+from streamnb.models.blend import tuning
+from streamnb.models.blend.workspace import DENORMAL_GUARD, Workspace
 
 
 class Mixer(State):
@@ -52,8 +50,8 @@ def train(mixer: Mixer, workspace: Workspace, inputs: Singles, pace: float, wait
     With labels `wait` rows late, one mistake repeats that long before a step can show. Squaring sums of
     gradients keeps such a run from overshooting, and changes nothing where they are independent.
     """
-    carry = single(1 - 1 / min(wait + 1, _LONGEST_DRIVE))
-    stride, decay, rate = workspace.stride, single(1 - _FADING * pace), single(mixer.rate)
+    carry = single(1 - 1 / min(wait + 1, tuning.LONGEST_DRIVE))
+    stride, decay, rate = workspace.stride, single(1 - tuning.MIXER_FADING * pace), single(mixer.rate)
     for index in range(0, len(mixer.weight), LANES):
         first, second, third, fourth = splat(0), splat(0), splat(0), splat(0)
         for lane in range(0, stride, LANES):
@@ -63,8 +61,7 @@ def train(mixer: Mixer, workspace: Workspace, inputs: Singles, pace: float, wait
             third += load(inputs, at + 2 * stride) * residual
             fourth += load(inputs, at + 3 * stride) * residual
         gradient = totals(first, second, third, fourth)
-        # The tiny term keeps an idle input's sum from fading into the slow denormal range.
-        drive = load(mixer.drive, index) * carry + (gradient + 1e-12)
+        drive = load(mixer.drive, index) * carry + (gradient + DENORMAL_GUARD)
         squares = load(mixer.squares, index) * decay + drive * drive * (1 - carry * carry)
         store(mixer.drive, index, drive)
         store(mixer.squares, index, squares)

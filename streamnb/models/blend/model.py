@@ -9,8 +9,9 @@ import numpy as np
 from streamnb.core.sections import RANDOM_STATE, Section
 from streamnb.core.state import Bools, Ints, Longs
 from streamnb.models.base import ModelOptions, ModelReport, ModelStats, PatternReport, Work
+from streamnb.models.blend import tuning
 from streamnb.models.blend.attribution import Explainer, explain_row
-from streamnb.models.blend.budget import REVIEW_ROWS, Budget
+from streamnb.models.blend.budget import Budget
 from streamnb.models.blend.inspection import branch_patterns, count_leaves, telling_codes
 from streamnb.models.blend.part import Part
 from streamnb.models.blend.parts.count_terms import CountTerms
@@ -19,7 +20,7 @@ from streamnb.models.blend.parts.neighbours import Neighbours
 from streamnb.models.blend.parts.network import Network
 from streamnb.models.blend.parts.priors import Priors
 from streamnb.models.blend.parts.tree_growth import TreeGrower
-from streamnb.models.blend.parts.trees import TREE_COUNT, Trees, retire_oldest
+from streamnb.models.blend.parts.trees import Trees, retire_oldest
 from streamnb.models.blend.parts.trend import Trend
 from streamnb.models.blend.scales import Scales
 from streamnb.models.blend.search.column_selection import ColumnSelection
@@ -34,21 +35,11 @@ from streamnb.models.window_model import WindowModel
 # Each is a parameter: 0 leaves the part out.
 PARTS = ("counts", "pairs", "ga", "trees", "neighbours", "network", "trend", "rehearsal", "drift")
 
-# Until so many rows the pairs follow the ranking of the columns; then the genetic search takes over.
-_PAIRING_ROWS = 256
-_SHORTEST_CONCEPT = 32
-# Between two reviews of the columns, or two generations.
-_LONGEST_GAP = 4096
-# To judge a subset, or to start counting one. Codes repeat seldom, and take more.
-_ROWS_READ = 2048
-# The trees keep a score per class for each row of the window.
-_MOST_SCORES = 1 << 22
-
 
 class Blend(WindowModel):
-    default_window = 32_768
+    default_window = tuning.WINDOW_LENGTH
     parameter_ranges: ClassVar[Mapping[str, Range]] = dict.fromkeys(PARTS, Range(1, 0, 1))
-    period = 64
+    period = tuning.PLAN_PERIOD
     uses_keys = True
 
     section = Section(
@@ -87,11 +78,11 @@ class Blend(WindowModel):
         self.explainer = Explainer(self.terms, self.trees, self.trend, self.network, self.final_mixer)
         # The schedule, in rows pushed into the window.
         self.planned = self.reviewed = self.next_selection = 0
-        self.next_generation, self.next_review = _PAIRING_ROWS + 1, REVIEW_ROWS
+        self.next_generation, self.next_review = tuning.PAIRING_ROWS + 1, tuning.REVIEW_GAP
         self.trees_due = 0.0
 
     def make_binning(self) -> Binning:
-        return Binning(60, every_number=True, fine_tails=0.5)
+        return Binning(tuning.BINS, every_number=True, fine_tails=tuning.FINE_TAILS)
 
     def open_class(self, label: int) -> None:
         self.final_mixer.projection = draw_projection(self.random, max(self.classes, label + 1))
@@ -103,7 +94,7 @@ class Blend(WindowModel):
             part.forget_class(label)
 
     def rebuild(self) -> None:
-        while self.window.length * self.class_room > _MOST_SCORES:
+        while self.window.length * self.class_room > tuning.MOST_WINDOW_SCORES:
             self.window.length //= 2
             self.window.widen(self.book.width)
         self.workspace.reshape(self.class_room)
@@ -127,13 +118,12 @@ class Blend(WindowModel):
     def on_drift(self, fresh_rows: int) -> None:
         if self.parameters["drift"]:
             pushed = self.window.pushed
-            self.workspace.fresh_since = max(
-                self.workspace.fresh_since, pushed - max(fresh_rows, _SHORTEST_CONCEPT)
-            )
-            self.trees_due += 1 if self.budget.trees.is_poor else 4
-            self.next_selection = min(self.next_selection, pushed + 128)
-            self.next_generation = min(self.next_generation, pushed + 512)
-            self.next_review = min(self.next_review, pushed + 64)
+            since = pushed - max(fresh_rows, tuning.SHORTEST_CONCEPT)
+            self.workspace.fresh_since = max(self.workspace.fresh_since, since)
+            self.trees_due += tuning.RESTING_DRIFT_TREES if self.budget.trees.is_poor else tuning.DRIFT_TREES
+            self.next_selection = min(self.next_selection, pushed + tuning.DRIFT_SELECTION_GAP)
+            self.next_generation = min(self.next_generation, pushed + tuning.DRIFT_GENERATION_GAP)
+            self.next_review = min(self.next_review, pushed + tuning.DRIFT_REVIEW_GAP)
             self.final_mixer.mistakes[:], self.reviewed = 0, self.encoder.learned
 
     def score_and_learn(self, work: Work) -> None:
@@ -156,8 +146,10 @@ class Blend(WindowModel):
         if self.parameters["rehearsal"] and rows:
             self._rehearse(rows)
         # Young concepts and rare classes get trees more often.
-        effort = min(self.workspace.pace() ** -0.35, 3) / (8 if self.budget.trees.is_poor else 1)
-        self.trees_due += rows * effort / (16 + self.workspace.fresh_rows() / 100)
+        effort = min(self.workspace.pace() ** tuning.TREE_EFFORT_POWER, tuning.MOST_TREE_EFFORT)
+        effort /= tuning.RESTING_TREE_SLOWDOWN if self.budget.trees.is_poor else 1
+        gap = tuning.SHORTEST_TREE_GAP + self.workspace.fresh_rows() / tuning.TREE_BACKOFF
+        self.trees_due += rows * effort / gap
         while self.trees_due >= 1:
             self.trees_due -= 1
             self._grow_tree()
@@ -166,7 +158,7 @@ class Blend(WindowModel):
         self._select()
         self._evolve()
         self._rehearse(self.workspace.fresh_rows())
-        for _ in range(TREE_COUNT + 1):
+        for _ in range(tuning.TREE_COUNT + 1):
             self._grow_tree()
 
     def selected_columns(self) -> Longs:
@@ -201,14 +193,14 @@ class Blend(WindowModel):
 
     def _select(self) -> None:
         workspace, selection, pushed = self.workspace, self.selection, self.window.pushed
-        self.next_selection = pushed + min(
-            max(workspace.fresh_rows(), 16, min(pushed // 16, 1024)), _LONGEST_GAP
-        )
+        backoff = min(pushed // tuning.SELECTION_BACKOFF, tuning.LONGEST_SELECTION_BACKOFF)
+        gap = max(workspace.fresh_rows(), tuning.SHORTEST_SELECTION_GAP, backoff)
+        self.next_selection = pushed + min(gap, tuning.LONGEST_GAP)
         has_tokens = self._holds_tokens()
         selection.review(~has_tokens & (self.encoder.columns.key != 0), self.final_mixer.projection)
         if has_tokens.any():
             self.terms.keys.keep_tokens()
-        if pushed <= _PAIRING_ROWS and self.parameters["pairs"]:
+        if pushed <= tuning.PAIRING_ROWS and self.parameters["pairs"]:
             self.evolution.pair_up(selection.ranked(selection.relevance))
         self.evolution.reread()
         self._install()
@@ -217,9 +209,8 @@ class Blend(WindowModel):
     def _install(self) -> None:
         subsets = self.selection.singles + self.evolution.chosen if self.parameters["counts"] else []
         has_codes = self.selection.codes > 0
-        self.terms.install(
-            subsets, min(_ROWS_READ * (16 if has_codes else 1), self.workspace.fresh_rows()), has_codes
-        )
+        rows = tuning.FIRST_COUNT_ROWS_WITH_CODES if has_codes else tuning.FIRST_COUNT_ROWS
+        self.terms.install(subsets, min(rows, self.workspace.fresh_rows()), has_codes)
 
     def _focus(self) -> None:
         """Point the costly parts at the columns that stand highest."""
@@ -236,12 +227,12 @@ class Blend(WindowModel):
 
     def _evolve(self) -> None:
         workspace, pushed = self.workspace, self.window.pushed
-        self.next_generation = pushed + min(256 + pushed // 10, _LONGEST_GAP)
+        gap = tuning.SHORTEST_GENERATION_GAP + pushed // tuning.GENERATION_BACKOFF
+        self.next_generation = pushed + min(gap, tuning.LONGEST_GAP)
         if len(workspace.active) < 2 or not (self.parameters["ga"] and self.parameters["counts"]):
             return
-        places = self.window.places(
-            min(_ROWS_READ * (4 if self.selection.codes else 1), workspace.fresh_rows())
-        )
+        rows = tuning.FITNESS_ROWS_WITH_CODES if self.selection.codes else tuning.FITNESS_ROWS
+        places = self.window.places(min(rows, workspace.fresh_rows()))
         usefulness = self.terms.usefulness()[len(self.selection.singles) :]
         if self.evolution.breed(self.final_mixer.residual[places], usefulness):
             self._install()
@@ -251,7 +242,7 @@ class Blend(WindowModel):
 
     def _review(self) -> None:
         rows, self.reviewed = self.encoder.learned - self.reviewed, self.encoder.learned
-        self.next_review = self.window.pushed + REVIEW_ROWS
+        self.next_review = self.window.pushed + tuning.REVIEW_GAP
         rested = self.budget.neighbours_rest_for > 0
         self.budget.review(self.final_mixer.mistakes, rows)
         self.final_mixer.mistakes[:] = 0

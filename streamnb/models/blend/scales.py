@@ -7,6 +7,7 @@ from streamnb.core.kernel import inner
 from streamnb.core.sections import Array, Section
 from streamnb.core.state import Bools, Floats, Floats2, Singles2, State
 from streamnb.models.axes import COLUMNS
+from streamnb.models.blend import tuning
 from streamnb.models.encoding.codebook import MOST_BINS, Codebook
 from streamnb.models.shared.window import Window
 
@@ -46,7 +47,7 @@ class Scales(State):
         codes = np.arange(MOST_BINS)
         counts = window.code_counts()[:, :MOST_BINS] * ((codes > 0) & (codes <= book.bins[:, None]))
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-        self.rank = np.minimum(np.cumsum(shares, axis=1) - shares / 2, 0.999).astype(np.float32)
+        self.rank = np.minimum(np.cumsum(shares, axis=1) - shares / 2, tuning.HIGHEST_RANK).astype(np.float32)
         # Mean and spread are taken from the edges, which no outlier moves.
         last_edge = np.maximum(book.bins[:, None] - 2, 0)
         above = np.take_along_axis(book.edges, np.clip(codes - 1, 0, last_edge), axis=1)
@@ -66,9 +67,11 @@ def is_quantity(scales: Scales, column: int, value: float) -> bool:
 
 @inner
 def position(scales: Scales, column: int, value: float, code: int) -> float:
-    """A quantity on a scale with a spread near 1: half its rank, half its distance from the mean."""
+    """A quantity on a scale with a spread near 1: partly its rank, partly its distance from the mean."""
     value = min(max(value, -_HUGE), _HUGE)
     deviation: float = (value - scales.centre[column]) * scales.inverse_spread[column]
     within_bin = (value - scales.middle[column, code]) * scales.density[column, code]
     rank: float = scales.rank[column, code] + within_bin
-    return (min(max(rank, 0.0), 1.0) - 0.5) * (0.5 / _RANK_SPREAD) + min(max(deviation, -3.0), 3.0) * 0.5
+    rank = min(max(rank, 0.0), 1.0)
+    deviation = min(max(deviation, -tuning.LARGEST_DEVIATION), tuning.LARGEST_DEVIATION)
+    return (rank - 0.5) * (tuning.RANK_WEIGHT / _RANK_SPREAD) + deviation * tuning.DEVIATION_WEIGHT

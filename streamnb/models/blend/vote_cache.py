@@ -11,11 +11,11 @@ from streamnb.core.simd import LANES, load, store
 from streamnb.core.state import Ints, Longs, Singles, Singles2, State
 from streamnb.models.axes import STRIDE
 from streamnb.models.base import Work
+from streamnb.models.blend import tuning
 from streamnb.models.encoding.encoded_rows import EncodedRows
 
 # What `recall` answers in place of a slot.
 AS_IT_IS, FORGOTTEN = -1, -2
-_SLOTS, _MOST_NUMBERS = 1024, 1 << 21
 
 
 class VoteCache(State):
@@ -39,7 +39,7 @@ class VoteCache(State):
         }
 
     def clear(self, length: int) -> None:
-        slots = min(_SLOTS, _MOST_NUMBERS // length)
+        slots = min(tuning.CACHE_SLOTS, tuning.CACHE_NUMBERS // length)
         self.inputs = np.zeros((slots, length), np.float32)
         self.ticket, self.classes = np.full(slots, -1, np.int64), np.zeros(slots, np.int32)
 
@@ -51,7 +51,7 @@ def remember(cache: VoteCache, work: Work, rows: EncodedRows, row: int, inputs: 
     if ticket < 0:
         return
     slot, cache.newest = ticket % len(cache.ticket), ticket
-    if cache.ticket[slot] < 0 or 0 < 2 * cache.wait < ticket - cache.ticket[slot]:
+    if cache.ticket[slot] < 0 or 0 < tuning.CACHE_PATIENCE * cache.wait < ticket - cache.ticket[slot]:
         cache.ticket[slot], cache.classes[slot] = ticket, rows.classes
         for at in range(0, len(inputs), LANES):
             store(cache.inputs[slot], at, load(inputs, at))
@@ -64,7 +64,7 @@ def recall(cache: VoteCache, work: Work, rows: EncodedRows, row: int) -> int:
     if ticket < 0:
         return AS_IT_IS
     slot = ticket % len(cache.ticket)
-    cache.wait = max(cache.wait - cache.wait // 256, cache.newest - ticket + 1)
+    cache.wait = max(cache.wait - cache.wait // tuning.WAIT_MEMORY, cache.newest - ticket + 1)
     if cache.ticket[slot] != ticket:
         return FORGOTTEN
     cache.ticket[slot] = -1

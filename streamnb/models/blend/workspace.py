@@ -7,6 +7,7 @@ from streamnb.core.sections import Array, Axis, Length, Section
 from streamnb.core.simd import LANES, Lanes, exp, largest, load, maximum, padded, single, splat, store, total
 from streamnb.core.state import Ints, Singles, Singles2, State
 from streamnb.models.axes import STRIDE, WINDOW_ROWS
+from streamnb.models.blend import tuning
 from streamnb.models.blend.budget import Budget
 from streamnb.models.blend.scales import Scales
 from streamnb.models.encoding.encoded_rows import EncodedRows
@@ -20,6 +21,10 @@ RECENT_PRIOR, LATEST_PRIOR, LAST_LABEL, NEAR_SOFT, NEAR_SHARP = range(6, 11)
 TREES, TREES_LATELY, NETWORK, MIXED, MIXED_CALMLY = range(11, 16)
 VOTES = 16
 
+PROJECTED = 3  # lanes that a residual is projected onto; the last lane is left for a count or a curvature
+LOWEST_SCORE = -1e30
+# Added to fading sums, it keeps an idle one out of the slow denormal range.
+DENORMAL_GUARD = 1e-12
 _UNIT = np.array([0, 0, 0, 0, 1, 0, 0, 0, 0], np.float32)
 
 
@@ -73,7 +78,7 @@ class Workspace(State):
 
     def pace(self) -> float:
         """That of the last row learned, kept away from zero."""
-        return max(float(_pace_of(self.latest_impurity)), 0.01)
+        return max(float(_pace_of(self.latest_impurity)), tuning.LEAST_PACE)
 
     def reshape(self, class_room: int) -> None:
         length, self.stride = len(self.rows.step), padded(class_room)
@@ -101,8 +106,11 @@ def widened(array: Singles2, stride: int) -> Singles2:
 
 def draw_projection(random: np.random.Generator, classes: int) -> Singles2:
     """[class, lane], to score splits and subsets in three lanes: exact up to three classes, else random."""
-    projection = np.zeros((max(classes, 3), LANES), np.float32)
-    projection[:, :3] = np.eye(3) if classes <= 3 else np.sign(random.random((classes, 3)) - 0.5) / 3**0.5
+    projection = np.zeros((max(classes, PROJECTED), LANES), np.float32)
+    if classes <= PROJECTED:
+        projection[:, :PROJECTED] = np.eye(PROJECTED)
+    else:
+        projection[:, :PROJECTED] = np.sign(random.random((classes, PROJECTED)) - 0.5) / PROJECTED**0.5
     return projection
 
 
@@ -127,7 +135,7 @@ def softmax_residual(workspace: Workspace, prior: Singles, scores: Singles, star
 
     Returns the label's own residual, which says how much of a surprise it is.
     """
-    residual, highest, sums = workspace.residual, splat(-1e30), splat(0)
+    residual, highest, sums = workspace.residual, splat(LOWEST_SCORE), splat(0)
     for lane in range(0, workspace.stride, LANES):
         highest = maximum(highest, load(scores, start + lane) + load(prior, lane))
     peak = largest(highest)

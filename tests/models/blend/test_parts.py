@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from streamnb.core.simd import LANES
+from streamnb.models.blend import tuning
 from streamnb.models.blend.parts import trees
 from streamnb.models.blend.parts.key_weights import SLOW, WEIGHT
 from streamnb.models.blend.search.column_subsets import EXACT, GRAINS, measure
@@ -42,7 +43,7 @@ def leaf_of(model, tree, codes):
 
 def test_each_rows_score_is_the_sum_of_its_leaves(trained):
     model = trained.model
-    live = np.arange(model.trees.retired, model.trees.grown) % trees.TREE_COUNT
+    live = np.arange(model.trees.retired, model.trees.grown) % tuning.TREE_COUNT
     assert model.trees.retired > 0
     for place in model.window.places(model.workspace.fresh_rows())[::50]:
         leaves = [leaf_of(model, tree, model.window.codes[place]) for tree in live]
@@ -57,7 +58,7 @@ def test_a_first_tree_takes_the_best_split_and_newton_steps(trained):
     while model.trees.retired < model.trees.grown:
         trees.retire_oldest(model.trees)
     model.grower.renew_oldest(model.workspace.active[:3], np.random.default_rng(0), resting=False)
-    tree, places = model.trees.retired % trees.TREE_COUNT, model.window.places(model.workspace.fresh_rows())
+    tree, places = model.trees.retired % tuning.TREE_COUNT, model.window.places(model.workspace.fresh_rows())
     prior = np.exp(model.workspace.latest_prior[:3])
     residual = np.eye(3)[model.window.label[places]] - prior / prior.sum()
     curvature, codes = np.abs(residual) * (1 - np.abs(residual)), model.window.codes[places]

@@ -14,14 +14,12 @@ from streamnb.core.sections import Array, Section
 from streamnb.core.simd import LANES, load, single, splat, store, total
 from streamnb.core.state import Ints, Longs, Singles, Singles2, Singles3, State
 from streamnb.models.axes import STRIDE
+from streamnb.models.blend import tuning
 from streamnb.models.blend.parts.key_weights import SLOW, KeyWeights
 from streamnb.models.blend.search.column_subsets import SUBSETS
 from streamnb.models.blend.workspace import softmax_residual, widened
 
-# Counts are told apart by their octave.
-_OCTAVES = 10
-_RECORDS = _OCTAVES * _OCTAVES
-_RATE = 0.02
+_RECORDS = tuning.RECORD_OCTAVES * tuning.RECORD_OCTAVES
 
 
 class CodeRecords(State):
@@ -65,7 +63,8 @@ class CodeRecords(State):
 
 @inner
 def _octave(count: float) -> int:
-    return min((single_to_bits(single(1.42) * (count + single(1))) >> 23) - 127, _OCTAVES - 1)
+    exponent = (single_to_bits(single(tuning.OCTAVE_SHIFT) * (count + single(1))) >> 23) - 127
+    return min(exponent, tuning.RECORD_OCTAVES - 1)
 
 
 @inner
@@ -79,7 +78,8 @@ def read_records(records: CodeRecords, shares: Singles, inputs: Singles, start: 
         for lane in range(0, stride, LANES):
             counted += load(cell, LANES + SLOW * stride + lane)
         common = cell[LANES + SLOW * stride + commonest]
-        records.record[index] = _octave(common) * _OCTAVES + _octave(max(total(counted) - common, single(0)))
+        others = max(total(counted) - common, single(0))
+        records.record[index] = _octave(common) * tuning.RECORD_OCTAVES + _octave(others)
     for lane in range(0, stride, LANES):
         summed = splat(0)
         for index in range(len(records.record)):
@@ -96,9 +96,7 @@ def learn_records(records: CodeRecords, inputs: Singles, start: int, label: int)
         for index in range(len(records.record)):
             record = records.record[index]
             records.squares[index, record] += surprise * surprise
-            weight, step = (
-                records.weight[index, record],
-                _RATE / math.sqrt(records.squares[index, record] + 1),
-            )
+            weight = records.weight[index, record]
+            step = tuning.RECORD_RATE / math.sqrt(records.squares[index, record] + 1)
             for lane in range(0, workspace.stride, LANES):
                 store(weight, lane, load(weight, lane) + load(workspace.residual, lane) * step)

@@ -9,6 +9,7 @@ from streamnb.core.sections import Array, List, Section
 from streamnb.core.simd import LANES, Lanes, load, log, single, splat, store
 from streamnb.core.state import Floats, Longs, Singles
 from streamnb.models.base import Work
+from streamnb.models.blend import tuning
 from streamnb.models.blend.mixer import Mixer, combine, train
 from streamnb.models.blend.part import Part
 from streamnb.models.blend.parts.code_records import CodeRecords, learn_records, read_records
@@ -25,6 +26,7 @@ from streamnb.models.blend.parts.key_weights import (
 )
 from streamnb.models.blend.search.column_subsets import SUBSETS, Subset, Subsets, hash_genes, subset_key
 from streamnb.models.blend.workspace import (
+    DENORMAL_GUARD,
     KEYS,
     MIXED,
     MIXED_CALMLY,
@@ -43,11 +45,6 @@ CODE_RECORDS = TREES
 FIRST_KIND = CODE_RECORDS + 1
 FIRST_SUBSET = FIRST_KIND + KINDS
 _INPUTS = (SUBSETS * 2 + FIRST_SUBSET).in_groups_of(LANES) * LANES
-
-# In rows, when the classes are even.
-_SLOW_MEMORY, _FAST_MEMORY, _SMOOTHING = 300, 6, 0.7
-_YOUNG_ROWS, _TRUST = 100, 0.3
-_RATE, _CALM_ROWS = 0.015, 2500
 
 
 class CountTerms(Part):
@@ -80,8 +77,8 @@ class CountTerms(Part):
         self.subsets: list[Subset] = []
         self.kind_size = np.zeros(KINDS, np.float32)
         weights, squares = np.zeros((2, FIRST_SUBSET), np.float32)
-        weights[KEYS] = weights[CODE_RECORDS:] = 0.3
-        self.mixer = Mixer(_RATE)
+        weights[KEYS] = weights[CODE_RECORDS:] = tuning.FIRST_MIXER_TRUST
+        self.mixer = Mixer(tuning.FIRST_MIXER_RATE)
         self.mixer.start(weights, squares)
         self.calm_weight = self.mixer.weight.copy()
 
@@ -112,7 +109,8 @@ class CountTerms(Part):
     def rehearse(self, rows: int) -> None:
         has_text = len(self.keys.tokens) > 0
         if has_text or self.records.enabled:
-            rehearse_weights(self.keys, rows * (3 if has_text else 1))
+            per_row = tuning.TEXT_REHEARSALS if has_text else tuning.CODE_REHEARSALS
+            rehearse_weights(self.keys, rows * per_row)
 
     def make_room(self, further: int = 0) -> None:
         """Before the table grows, clear out the keys of subsets that are no longer counted."""
@@ -140,7 +138,7 @@ class CountTerms(Part):
         self._mark_subsets()
         self.reshape()
         new = np.flatnonzero(former < 0)
-        self.make_room(rows * len(new) // 2 if has_codes else 0)
+        self.make_room(rows * len(new) // tuning.ROWS_PER_NEW_KEY if has_codes else 0)
         _count_window(self, Subsets([subsets[index] for index in new]), self.owner[new], rows)
 
     def _rewire(self, former: Longs) -> None:
@@ -149,7 +147,8 @@ class CountTerms(Part):
             return np.append(numbers[:FIRST_SUBSET], np.vstack([pairs, [slow, fast]])[former])
 
         # At first the terms are trusted as in naive Bayes. Later ones must earn their weight.
-        trust = _TRUST / max(len(former), 1) ** 0.5 if self.workspace.window.pushed < _YOUNG_ROWS else 0
+        is_young = self.workspace.window.pushed < tuning.YOUNG_ROWS
+        trust = tuning.YOUNG_SUBSET_TRUST / max(len(former), 1) ** 0.5 if is_young else 0
         mixer, calm = self.mixer, moved(self.calm_weight, trust, 0)
         typical = float(mixer.squares[FIRST_SUBSET::2].sum()) / max(len(self.subsets), 1)
         mixer.start(moved(mixer.weight, trust, 0), moved(mixer.squares, typical, typical))
@@ -167,12 +166,12 @@ def _count(terms: CountTerms, key: int, place: int, label: int, weight: float, p
     """Count a row under a key, and return its place. A key fades only as it counts, so at its own pace."""
     place, stride = use_key(terms.keys.table, key, place), terms.workspace.stride
     cell, pace = terms.keys.table.rows[place], min(pace * weight, single(1))
-    is_full = cell[ROWS_COUNTED] * pace >= single(_SLOW_MEMORY) * weight
-    slow = single(1) - pace * single(1 / _SLOW_MEMORY) * single(is_full)
-    fast = single(1) - pace * single(1 / _FAST_MEMORY)
+    is_full = cell[ROWS_COUNTED] * pace >= single(tuning.SLOW_MEMORY) * weight
+    slow = single(1) - pace * single(1 / tuning.SLOW_MEMORY) * single(is_full)
+    fast = single(1) - pace * single(1 / tuning.FAST_MEMORY)
     cell[ROWS_COUNTED] += weight
     for lane in range(0, stride, LANES):
-        hit, at = indicator(label, lane) * weight + 1e-12, LANES + lane
+        hit, at = indicator(label, lane) * weight + DENORMAL_GUARD, LANES + lane
         store(cell, at + SLOW * stride, load(cell, at + SLOW * stride) * slow + hit)
         store(cell, at + FAST * stride, load(cell, at + FAST * stride) * fast + hit)
     return place
@@ -230,7 +229,7 @@ def _train_mixer(terms: CountTerms, votes: Singles, label: int, pace: float) -> 
     softmax_residual(workspace, votes, votes, MIXED * workspace.stride, label)
     train(terms.mixer, workspace, terms.inputs, pace, 0)
     terms.trained += 1
-    share = max(pace / _CALM_ROWS, 4 / (terms.trained + 4))
+    share = max(pace / tuning.CALM_MEMORY, tuning.CALM_RECENCY / (terms.trained + tuning.CALM_RECENCY))
     for at in range(0, len(calm), LANES):
         store(calm, at, load(calm, at) + (load(terms.mixer.weight, at) - load(calm, at)) * share)
 
@@ -246,11 +245,8 @@ def _vote(terms: CountTerms, work: Work) -> None:
             keys.key[subsets + index] = terms.tokens.key[index]
         look_up(keys, rows.values[row], rows.codes[row], terms.tokens.count, votes, KEYS * stride)
         for lane in range(0, stride, LANES):
-            store(
-                terms.per_prior,
-                lane,
-                2 * workspace.impurity[row] / _SMOOTHING / load(workspace.shares[row], lane),
-            )
+            shares = load(workspace.shares[row], lane)
+            store(terms.per_prior, lane, 2 * workspace.impurity[row] / tuning.COUNT_SMOOTHING / shares)
             for index in range(subsets):
                 at = (FIRST_SUBSET + 2 * index) * stride + lane
                 store(inputs, at, term(terms, index, SLOW, lane))

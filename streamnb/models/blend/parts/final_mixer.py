@@ -8,15 +8,18 @@ from streamnb.core.simd import LANES, largest, load, maximum, splat, store
 from streamnb.core.state import Floats, Singles, Singles2
 from streamnb.models.axes import CLASSES, WINDOW_ROWS
 from streamnb.models.base import Work
+from streamnb.models.blend import tuning
 from streamnb.models.blend.mixer import Mixer, combine, train
 from streamnb.models.blend.part import Part
 from streamnb.models.blend.vote_cache import AS_IT_IS, FORGOTTEN, VoteCache, recall, remember
 from streamnb.models.blend.workspace import (
     FAR_SHARP,
     FAR_SOFT,
+    LOWEST_SCORE,
     MIXED,
     MIXED_CALMLY,
     NETWORK,
+    PROJECTED,
     TREES_LATELY,
     VOTES,
     Workspace,
@@ -28,7 +31,6 @@ from streamnb.models.shared.window import push
 
 # The votes whose own mistakes are counted.
 JUDGED = (TREES_LATELY, FAR_SOFT, FAR_SHARP, NETWORK)
-_LASTING_RATE, _EARLY_RATE, _EARLY_ROWS = 0.009, 0.02, 4000
 
 
 class FinalMixer(Part):
@@ -45,7 +47,7 @@ class FinalMixer(Part):
         1,
         mixer=Mixer.fields(VOTES),
         cache=VoteCache.fields(VOTES),
-        projection=Array(np.float32, CLASSES.at_least(3), LANES, optional=True),
+        projection=Array(np.float32, CLASSES.at_least(PROJECTED), LANES, optional=True),
         residual=Array(np.float32, WINDOW_ROWS, LANES),
         mistakes=Array(np.float64, len(JUDGED) + 1),
     )
@@ -54,9 +56,10 @@ class FinalMixer(Part):
         super().__init__(workspace)
         self.cache = VoteCache()
         self.mistakes = np.zeros(len(JUDGED) + 1)
-        self.mixer = Mixer(_LASTING_RATE + _EARLY_RATE)
+        self.mixer = Mixer(tuning.FINAL_LASTING_RATE + tuning.FINAL_EARLY_RATE)
         weights = np.zeros(VOTES, np.float32)
-        weights[[MIXED, MIXED_CALMLY, TREES_LATELY, NETWORK]] = 0.3, 0.3, 0.25, 0.15
+        weights[MIXED], weights[MIXED_CALMLY] = tuning.MIXED_TRUST, tuning.MIXED_CALMLY_TRUST
+        weights[TREES_LATELY], weights[NETWORK] = tuning.TREES_TRUST, tuning.NETWORK_TRUST
         self.mixer.start(weights, np.zeros_like(weights))
 
     def reshape(self) -> None:
@@ -72,7 +75,7 @@ class FinalMixer(Part):
 
 @inner
 def _is_wrong(prior: Singles, scores: Singles, start: int, stride: int, label: int) -> bool:
-    highest = splat(-1e30)
+    highest = splat(LOWEST_SCORE)
     for lane in range(0, stride, LANES):
         highest = maximum(highest, load(prior, lane) + load(scores, start + lane))
     return bool(largest(highest) > prior[label] + scores[start + label])
@@ -100,7 +103,8 @@ def _vote(final: FinalMixer, work: Work) -> None:
         final.mistakes[len(JUDGED)] += _is_wrong(votes, final.scores, 0, stride, label)
         softmax_residual(workspace, votes, final.scores, 0, label)
         if slot != FORGOTTEN:
-            mixer.rate = _LASTING_RATE + _EARLY_RATE / (1 + window.pushed / _EARLY_ROWS)
+            early = tuning.FINAL_EARLY_RATE / (1 + window.pushed / tuning.FINAL_EARLY_ROWS)
+            mixer.rate = tuning.FINAL_LASTING_RATE + early
             train(mixer, workspace, votes, pace_of(workspace.impurity[row]), final.cache.wait)
         if workspace.kept_for[row]:
             workspace.stands_for[window.head] = workspace.kept_for[row]

@@ -9,6 +9,7 @@ from streamnb.core.kernel import inner, kernel
 from streamnb.core.sections import Array, Axis, Section
 from streamnb.core.simd import LANES, load, single, splat, store, total
 from streamnb.core.state import Bytes, Floats, Ints, Longs, Singles, State
+from streamnb.models.blend import tuning
 from streamnb.models.blend.search.column_subsets import Subsets, hash_genes, subset_key
 from streamnb.models.blend.workspace import Workspace, draw_fresh_age, softmax_residual
 from streamnb.models.shared.key_table import KeyTable, find_key
@@ -17,11 +18,6 @@ from streamnb.models.shared.window import place_of
 # A key's single numbers, after the table's own, and its vectors.
 ROWS_COUNTED, OWNER, _SQUARES = 1, 2, 3
 SLOW, FAST, WEIGHT = range(3)
-
-_TOKENS_KEPT = 1 << 20
-# AdaGrad's rate, and the squared gradient that a key starts with.
-_SUBSET_STEP, _TOKEN_STEP = (0.06, 0.5), (1.0, 1.0)
-_LENGTH_DAMPING = 0.35
 
 
 class KeyWeights(State):
@@ -47,7 +43,7 @@ class KeyWeights(State):
         "blend.keys",
         1,
         table=KeyTable.fields(vectors=3),
-        tokens=Array(np.int64, _TOKENS_KEPT, optional=True),
+        tokens=Array(np.int64, tuning.TOKENS_KEPT, optional=True),
         tokens_kept=int,
         rows_kept=int,
         tokens_before=Array(np.int64, Axis("rows with tokens")),
@@ -64,7 +60,7 @@ class KeyWeights(State):
 
     def keep_tokens(self) -> None:
         if not len(self.tokens):
-            self.tokens = np.zeros(_TOKENS_KEPT, np.int64)
+            self.tokens = np.zeros(tuning.TOKENS_KEPT, np.int64)
             self.tokens_before = np.zeros(self.workspace.window.capacity + 1, np.int64)
 
 
@@ -75,7 +71,7 @@ def look_up(keys: KeyWeights, values: Floats, codes: Bytes, tokens: int, scores:
     hash_genes(keys.subsets, keys.workspace.scales, values, codes)
     for index in range(subsets):
         keys.key[index] = subset_key(keys.subsets, index)
-    keys.count, keys.token_size = subsets + tokens, tokens**-_LENGTH_DAMPING if tokens else 0.0
+    keys.count, keys.token_size = subsets + tokens, tokens**-tuning.TOKEN_LENGTH_DAMPING if tokens else 0.0
     for index in range(keys.count):
         keys.place[index] = find_key(table, keys.key[index])
     for lane in range(0, stride, LANES):
@@ -99,7 +95,7 @@ def train_weights(keys: KeyWeights, pace: float) -> None:
         if keys.place[index]:
             cell = keys.table.rows[keys.place[index]]
             cell[_SQUARES] += size
-            rate, floor = _SUBSET_STEP if index < subsets else _TOKEN_STEP
+            rate, floor = tuning.SUBSET_STEP if index < subsets else tuning.TOKEN_STEP
             step = single(rate) * pace / math.sqrt(cell[_SQUARES] + single(floor))
             for lane in range(0, stride, LANES):
                 at = LANES + WEIGHT * stride + lane
@@ -111,7 +107,7 @@ def remember_tokens(keys: KeyWeights) -> None:
     """Call for each row that enters the window."""
     if len(keys.tokens):
         for index in range(len(keys.subsets.members), keys.count):
-            keys.tokens[keys.tokens_kept & _TOKENS_KEPT - 1] = keys.key[index]
+            keys.tokens[keys.tokens_kept & tuning.TOKENS_KEPT - 1] = keys.key[index]
             keys.tokens_kept += 1
         keys.rows_kept += 1
         keys.tokens_before[keys.rows_kept % len(keys.tokens_before)] = keys.tokens_kept
@@ -127,10 +123,10 @@ def rehearse_weights(keys: KeyWeights, rows: int) -> None:
         if len(keys.tokens):
             first = keys.tokens_before[(keys.rows_kept - age - 1) % len(keys.tokens_before)]
             end = keys.tokens_before[(keys.rows_kept - age) % len(keys.tokens_before)]
-            if age >= keys.rows_kept or first < keys.tokens_kept - _TOKENS_KEPT:
+            if age >= keys.rows_kept or first < keys.tokens_kept - tuning.TOKENS_KEPT:
                 continue
         for index in range(end - first):
-            keys.key[subsets + index] = keys.tokens[first + index & _TOKENS_KEPT - 1]
+            keys.key[subsets + index] = keys.tokens[first + index & tuning.TOKENS_KEPT - 1]
         place = place_of(window, age)
         look_up(keys, window.values[place], window.codes[place], end - first, keys.scores, 0)
         softmax_residual(workspace, workspace.latest_prior, keys.scores, 0, window.label[place])

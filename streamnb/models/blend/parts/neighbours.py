@@ -22,6 +22,7 @@ from streamnb.core.simd import (
 )
 from streamnb.core.state import Bytes, Floats, Ints, Shorts, Shorts2, Singles
 from streamnb.models.base import Work
+from streamnb.models.blend import tuning
 from streamnb.models.blend.part import Part
 from streamnb.models.blend.scales import is_quantity, position
 from streamnb.models.blend.vote_cache import AS_IT_IS, VoteCache, recall, remember
@@ -30,15 +31,9 @@ from streamnb.models.shared.window import place_of
 
 # Rows lie side by side in blocks. Each lane keeps its own nearest row, so the search has no branches.
 _BLOCK = WIDE_BYTES // 2
-_NEAR_BLOCKS, _COSTLY_COLUMNS = 8, 4
 _FAR_VOTES = ENCLOSED + 1 - FAR_SOFT
-_MOST_CELLS = 1 << 18
 # Scales are chosen so that no distance reaches this.
 _UNREACHED = 30_000
-_MISMATCH = 1.5  # how far apart two categories are, in spreads
-_CATEGORIES = 251
-_ENCLOSING_COLUMNS = 8
-_SMOOTHING, _SHARP_WEIGHT = 0.5, 10
 _DIMENSIONS, _BLOCKS = Axis("dimensions"), Axis("blocks")
 
 
@@ -93,17 +88,20 @@ class Neighbours(Part):
     def refocus(self, columns: Ints, standing: Floats) -> None:
         """Store the window's rows afresh, as points in these columns."""
         workspace, scales = self.workspace, self.workspace.scales
-        self.columns, weights = columns, (standing[columns] + 1) ** 0.5
+        self.columns, weights = columns, (standing[columns] + 1) ** tuning.STANDING_POWER
         near_only = workspace.budget.neighbours_rest_for > 0
         ordered = (scales.book.bins[columns] > 0) & ~scales.is_code[columns]
-        scale = np.minimum(weights / max(weights.sum(), 1e-9) * 4500, 1500)
+        shares = weights / max(weights.sum(), 1e-9)
+        scale = np.minimum(shares * tuning.TOTAL_DISTANCE_SCALE, tuning.LARGEST_DISTANCE_SCALE)
         # A category's coordinate is a multiple of its mismatch, and must fit in 16 bits.
-        self.scale = scale * min(1, _UNREACHED / _CATEGORIES / (scale[~ordered].max(initial=1) * _MISMATCH))
-        self.mismatch = np.where(ordered, 0, np.maximum(self.scale * _MISMATCH, 1)).astype(np.int16)
-        self.reach = np.where(ordered, self.scale * 5, self.mismatch).astype(np.int16)
-        self.softening = 0.01 * self.scale.sum() + 1
-        rows = min(workspace.window.capacity, _MOST_CELLS // max(len(columns), 1))
-        blocks = max(min(rows // _BLOCK, _NEAR_BLOCKS) if near_only else rows // _BLOCK, 1)
+        widest = scale[~ordered].max(initial=1) * tuning.CATEGORY_MISMATCH
+        self.scale = scale * min(1, _UNREACHED / tuning.HASHED_CATEGORIES / widest)
+        mismatch = np.maximum(self.scale * tuning.CATEGORY_MISMATCH, 1)
+        self.mismatch = np.where(ordered, 0, mismatch).astype(np.int16)
+        self.reach = np.where(ordered, self.scale * tuning.QUANTITY_REACH, self.mismatch).astype(np.int16)
+        self.softening = tuning.CLOSENESS_SOFTENING * self.scale.sum() + 1
+        rows = min(workspace.window.capacity, tuning.NEIGHBOUR_CELLS // max(len(columns), 1))
+        blocks = max(min(rows // _BLOCK, tuning.NEAR_BLOCKS) if near_only else rows // _BLOCK, 1)
         self.points = np.zeros((blocks, (1 + len(columns)) * _BLOCK), np.int16)
         self.points[:, :_BLOCK] = _UNREACHED
         self.label, self.stands_for = (
@@ -127,10 +125,11 @@ def _locate(near: Neighbours, values: Floats, codes: Bytes) -> None:
         value, code = values[column], codes[column]
         if near.mismatch[index]:
             if scales.is_code[column] or code == 0:
-                code = (mix(double_to_bits(value), 0) & 0xFFFFFFFF) * _CATEGORIES >> 32
+                code = (mix(double_to_bits(value), 0) & 0xFFFFFFFF) * tuning.HASHED_CATEGORIES >> 32
             near.query[index] = code * near.mismatch[index]
         else:
-            spreads = position(scales, column, value, code) if is_quantity(scales, column, value) else -3.0
+            is_known = is_quantity(scales, column, value)
+            spreads = position(scales, column, value, code) if is_known else tuning.MISSING_POSITION
             near.query[index] = spreads * near.scale[index]
 
 
@@ -191,14 +190,14 @@ def _vote_by_closeness(near: Neighbours, row: int, start: int) -> None:
             stored, soft = near.block[lane] * _BLOCK + lane, closeness * closeness
             at, weight = start + near.label[stored], near.stands_for[stored]
             votes[at] += soft * weight
-            votes[at + stride] += soft**6 * weight
+            votes[at + stride] += soft**tuning.SHARP_POWER * weight
     for lane in range(0, stride, LANES):
-        per_prior = workspace.impurity[row] / (load(workspace.shares[row], lane) * _SMOOTHING)
+        per_prior = workspace.impurity[row] / (load(workspace.shares[row], lane) * tuning.NEIGHBOUR_SMOOTHING)
         store(votes, start + lane, log(load(votes, start + lane) * per_prior + 1))
         store(
             votes,
             start + stride + lane,
-            log(load(votes, start + stride + lane) * per_prior * _SHARP_WEIGHT + 1),
+            log(load(votes, start + stride + lane) * per_prior * tuning.SHARP_WEIGHT + 1),
         )
 
 
@@ -212,7 +211,7 @@ def _enclose(near: Neighbours, row: int) -> None:
     )
     for label in range(classes):
         votes[start + label] = 0
-    for index in range(min(len(near.query), _ENCLOSING_COLUMNS)):
+    for index in range(min(len(near.query), tuning.ENCLOSING_COLUMNS)):
         for label in range(classes):
             near.low[label], near.high[label] = _UNREACHED, -_UNREACHED
         for lane in range(_BLOCK):
@@ -223,16 +222,17 @@ def _enclose(near: Neighbours, row: int) -> None:
                 near.low[label], near.high[label] = min(near.low[label], gap), max(near.high[label], gap)
         for label in range(classes):
             votes[start + label] += max(0, near.low[label], -near.high[label])
-    steepness = 20 / (smallest(load_wide(near.distance, 0)) + 2)
+    least = smallest(load_wide(near.distance, 0))
+    steepness = tuning.ENCLOSED_STEEPNESS / (least + tuning.ENCLOSED_SOFTENING)
     for label in range(classes):
-        votes[start + label] = 4 / (1 + steepness * votes[start + label])
+        votes[start + label] = tuning.ENCLOSED_VOTE / (1 + steepness * votes[start + label])
 
 
 @Neighbours.vote_kernel
 def _vote(near: Neighbours, work: Work) -> None:
     workspace, rows, stride = near.workspace, near.workspace.rows, near.workspace.stride
     # With a late label, a row that has been through a costly far search is spared a second.
-    reuses = len(near.columns) >= _COSTLY_COLUMNS
+    reuses = len(near.columns) >= tuning.COSTLY_SEARCH_COLUMNS
     for row in range(rows.count if len(near.columns) else 0):
         votes = workspace.votes[row]
         far_votes = votes[FAR_SOFT * stride : (FAR_SOFT + _FAR_VOTES) * stride]
@@ -240,9 +240,9 @@ def _vote(near: Neighbours, work: Work) -> None:
         _locate(near, rows.values[row], rows.codes[row])
         store(near.distance, 0, load_wide(near.distance, 0) * 0 + _UNREACHED)
         filled = min((near.stored + _BLOCK - 1) // _BLOCK, len(near.points))
-        searched, goes_far = 0, len(near.points) > _NEAR_BLOCKS and slot < 0
+        searched, goes_far = 0, len(near.points) > tuning.NEAR_BLOCKS and slot < 0
         for far in range(1 + goes_far):
-            end = filled if far else min(_NEAR_BLOCKS, filled)
+            end = filled if far else min(tuning.NEAR_BLOCKS, filled)
             _search(near, searched, end)
             _vote_by_closeness(near, row, (FAR_SOFT if far else NEAR_SOFT) * stride)
             searched = end

@@ -23,15 +23,14 @@ from streamnb.core.simd import (
 from streamnb.core.state import Bytes, Floats, Ints, Singles, Singles2
 from streamnb.models.axes import STRIDE
 from streamnb.models.base import Work
+from streamnb.models.blend import tuning
 from streamnb.models.blend.part import Part
 from streamnb.models.blend.scales import is_quantity, position
 from streamnb.models.blend.workspace import NETWORK, Workspace, draw_fresh_age, softmax_residual
 from streamnb.models.shared.window import place_of
 
 _WIDE = WIDE_BYTES // 4
-_UNITS, _SATURATION = 64, 6
-_EMBEDDINGS = 2048
-_INCOMING_RATE, _OUTGOING_RATE, _REHEARSAL_PACE = 0.02, 0.01, 0.5
+_BIAS_START = tuning.EMBEDDINGS * tuning.HIDDEN_UNITS
 
 
 class Network(Part):
@@ -50,19 +49,20 @@ class Network(Part):
     section = Section(
         "blend.network",
         1,
-        incoming=Array(np.float32, _EMBEDDINGS + 1, _UNITS),
-        outgoing=Array(np.float32, STRIDE, _UNITS),
+        incoming=Array(np.float32, tuning.EMBEDDINGS + 1, tuning.HIDDEN_UNITS),
+        outgoing=Array(np.float32, STRIDE, tuning.HIDDEN_UNITS),
         rehearsed=int,
     )
 
     def __init__(self, workspace: Workspace, random: np.random.Generator) -> None:
         super().__init__(workspace)
-        self.incoming = random.random((_EMBEDDINGS + 1, _UNITS), np.float32) - np.float32(0.5)
-        self.outgoing = np.zeros((0, _UNITS), np.float32)
-        self.hidden = np.zeros(_UNITS, np.float32)
+        shape = tuning.EMBEDDINGS + 1, tuning.HIDDEN_UNITS
+        self.incoming = random.random(shape, np.float32) - np.float32(0.5)
+        self.outgoing = np.zeros((0, tuning.HIDDEN_UNITS), np.float32)
+        self.hidden = np.zeros(tuning.HIDDEN_UNITS, np.float32)
 
     def reshape(self) -> None:
-        further = np.zeros((self.workspace.stride - len(self.outgoing), _UNITS), np.float32)
+        further = np.zeros((self.workspace.stride - len(self.outgoing), tuning.HIDDEN_UNITS), np.float32)
         self.outgoing = np.concatenate([self.outgoing, further])
 
     def refocus(self, columns: Ints, standing: Floats) -> None:
@@ -78,35 +78,34 @@ class Network(Part):
 
     def rehearse(self, rows: int) -> None:
         if len(self.workspace.active) and not self.workspace.budget.network.is_poor:
-            _rehearse(self, 2 * rows)
+            _rehearse(self, tuning.NETWORK_REHEARSALS * rows)
 
 
 @inner
 def _forward(network: Network, values: Floats, codes: Bytes) -> None:
     workspace, inputs = network.workspace, len(network.input_start)
-    scale = min(1.0, math.sqrt(8 / inputs))
+    scale = min(1.0, math.sqrt(tuning.FULL_SIZE_INPUTS / inputs))
     for index in range(inputs - 1):
         column = workspace.active[index]
         if is_quantity(workspace.scales, column, values[column]):
             source, size = column, position(workspace.scales, column, values[column], codes[column])
         else:
             source, size = mix(double_to_bits(values[column]), column), 1.0
-        network.input_start[index], network.input_size[index] = (
-            (source & _EMBEDDINGS - 1) * _UNITS,
-            size * scale,
-        )
-    network.input_start[inputs - 1], network.input_size[inputs - 1] = _EMBEDDINGS * _UNITS, 1
-    for unit in range(0, _UNITS, _WIDE):
-        summed = load_wide(network.incoming, _EMBEDDINGS * _UNITS + unit)
+        network.input_start[index] = (source & tuning.EMBEDDINGS - 1) * tuning.HIDDEN_UNITS
+        network.input_size[index] = size * scale
+    network.input_start[inputs - 1], network.input_size[inputs - 1] = _BIAS_START, 1
+    for unit in range(0, tuning.HIDDEN_UNITS, _WIDE):
+        summed = load_wide(network.incoming, _BIAS_START + unit)
         for index in range(inputs - 1):
             summed += (
                 load_wide(network.incoming, network.input_start[index] + unit) * network.input_size[index]
             )
-        store(network.hidden, unit, minimum(maximum(summed, 0), _SATURATION))
+        store(network.hidden, unit, minimum(maximum(summed, 0), tuning.SATURATION))
     for label in range(workspace.rows.classes):
-        summed = load_wide(network.outgoing, label * _UNITS) * load_wide(network.hidden, 0)
-        for unit in range(_WIDE, _UNITS, _WIDE):
-            summed += load_wide(network.outgoing, label * _UNITS + unit) * load_wide(network.hidden, unit)
+        start = label * tuning.HIDDEN_UNITS
+        summed = load_wide(network.outgoing, start) * load_wide(network.hidden, 0)
+        for unit in range(_WIDE, tuning.HIDDEN_UNITS, _WIDE):
+            summed += load_wide(network.outgoing, start + unit) * load_wide(network.hidden, unit)
         network.scores[label] = total(summed)
 
 
@@ -114,15 +113,16 @@ def _forward(network: Network, values: Floats, codes: Bytes) -> None:
 def _backward(network: Network, prior: Singles, label: int, pace: float) -> None:
     workspace = network.workspace
     surprise = softmax_residual(workspace, prior, network.scores, 0, label)
-    pace = min(pace, single(1) / max(surprise, single(1e-3)))
-    for unit in range(0, _UNITS, _WIDE):
+    pace = min(pace, single(1) / max(surprise, single(tuning.LEAST_NETWORK_SURPRISE)))
+    for unit in range(0, tuning.HIDDEN_UNITS, _WIDE):
         hidden = load_wide(network.hidden, unit)
-        blame, step = hidden * 0, hidden * (single(_OUTGOING_RATE) * pace)
+        blame, step = hidden * 0, hidden * (single(tuning.OUTGOING_RATE) * pace)
         for other in range(workspace.rows.classes):
-            weights = load_wide(network.outgoing, other * _UNITS + unit)
+            at = other * tuning.HIDDEN_UNITS + unit
+            weights = load_wide(network.outgoing, at)
             blame += weights * workspace.residual[other]
-            store(network.outgoing, other * _UNITS + unit, weights + step * workspace.residual[other])
-        blame = where_less(0, hidden, blame * (single(_INCOMING_RATE) * pace), 0)
+            store(network.outgoing, at, weights + step * workspace.residual[other])
+        blame = where_less(0, hidden, blame * (single(tuning.INCOMING_RATE) * pace), 0)
         for index in range(len(network.input_start)):
             at = network.input_start[index] + unit
             store(network.incoming, at, load_wide(network.incoming, at) + blame * network.input_size[index])
@@ -131,9 +131,9 @@ def _backward(network: Network, prior: Singles, label: int, pace: float) -> None
 @inner
 def input_lead(network: Network, index: int, best: int, second: int) -> float:
     """What one input of the latest row added to the lead of one class over another."""
-    lead, incoming = 0.0, network.incoming[network.input_start[index] // _UNITS]
-    for unit in range(_UNITS):
-        if 0 < network.hidden[unit] < _SATURATION:
+    lead, incoming = 0.0, network.incoming[network.input_start[index] // tuning.HIDDEN_UNITS]
+    for unit in range(tuning.HIDDEN_UNITS):
+        if 0 < network.hidden[unit] < tuning.SATURATION:
             lead += incoming[unit] * (network.outgoing[best, unit] - network.outgoing[second, unit])
     return lead * float(network.input_size[index])
 
@@ -157,5 +157,5 @@ def _rehearse(network: Network, rows: int) -> None:
         network.rehearsed += 1
         place = place_of(window, draw_fresh_age(workspace, network.rehearsed))
         _forward(network, window.values[place], window.codes[place])
-        pace = single(_REHEARSAL_PACE) * workspace.stands_for[place]
+        pace = single(tuning.NETWORK_REHEARSAL_PACE) * workspace.stands_for[place]
         _backward(network, workspace.latest_prior, window.label[place], pace)

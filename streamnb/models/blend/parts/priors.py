@@ -8,8 +8,10 @@ from streamnb.core.simd import LANES, load, log, single, store, total, where_les
 from streamnb.core.state import Singles2
 from streamnb.models.axes import STRIDE
 from streamnb.models.base import Work
+from streamnb.models.blend import tuning
 from streamnb.models.blend.part import Part
 from streamnb.models.blend.workspace import (
+    DENORMAL_GUARD,
     LAST_LABEL,
     PRIOR,
     RECENT_PRIOR,
@@ -19,12 +21,7 @@ from streamnb.models.blend.workspace import (
     widened,
 )
 
-_NOT_OPEN = -100.0  # the prior vote for a class that does not exist yet
-# In rows, when the classes are even.
-_MEMORIES = (2000.0, 60.0, 6.0)
 _LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
-# A full window takes so many rows of a dominant class for each other row, but at least one in `_THINNEST`.
-_DOMINANCE, _THINNEST = 16, 32
 
 
 class Priors(Part):
@@ -36,7 +33,7 @@ class Priors(Part):
     section = Section(
         "blend.priors",
         1,
-        counts=Array(np.float32, len(_MEMORIES), STRIDE),
+        counts=Array(np.float32, len(tuning.PRIOR_MEMORIES), STRIDE),
         last_label=int,
         kept=int,
         passed_over=int,
@@ -44,7 +41,7 @@ class Priors(Part):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.counts = np.zeros((len(_MEMORIES), LANES), np.float32)
+        self.counts = np.zeros((len(tuning.PRIOR_MEMORIES), LANES), np.float32)
         self.last_label = -1
 
     def reshape(self) -> None:
@@ -58,9 +55,9 @@ class Priors(Part):
 def _keep(priors: Priors, share: float) -> int:
     """How many rows a row stands for in the window. Thinning a dominant class leaves room for rare ones."""
     stands_for = 1
-    if share > 0.5 and priors.kept >= len(priors.workspace.stands_for):
+    if share > tuning.DOMINANT_SHARE and priors.kept >= len(priors.workspace.stands_for):
         priors.passed_over += 1
-        if priors.passed_over + 1 <= min(share / ((1 - share) * _DOMINANCE), _THINNEST):
+        if priors.passed_over + 1 <= min(share / ((1 - share) * tuning.DOMINANCE), tuning.THINNEST):
             return 0
         stands_for, priors.passed_over = priors.passed_over, 0
     priors.kept += 1
@@ -71,28 +68,33 @@ def _keep(priors: Priors, share: float) -> int:
 def _vote(priors: Priors, work: Work) -> None:
     workspace, counts = priors.workspace, priors.counts
     rows, stride = workspace.rows, workspace.stride
-    pseudo_count = single(2 / max(rows.classes, 1))
+    pseudo_count = single(tuning.PRIOR_PSEUDO_ROWS / max(rows.classes, 1))
     for row in range(rows.count):
-        votes, label, seen, squares = workspace.votes[row], rows.label[row], single(2), single(0)
+        votes, label = workspace.votes[row], rows.label[row]
+        seen, squares = single(tuning.PRIOR_PSEUDO_ROWS), single(0)
         for lane in range(0, stride, LANES):
             seen += total(load(counts, lane))
             squares += total(load(counts, lane) * load(counts, lane))
-        workspace.impurity[row] = impurity = max(single(1) - squares / (seen * seen), single(1e-5))
-        pace = pace_of(impurity)
+        impurity = max(single(1) - squares / (seen * seen), single(tuning.LEAST_IMPURITY))
+        workspace.impurity[row], pace = impurity, pace_of(impurity)
         for lane in range(0, stride, LANES):
             prior = (load(counts, lane) + pseudo_count) / seen
-            log_prior = where_less(load(_LANE_NUMBERS, 0) + lane, rows.classes, log(prior), _NOT_OPEN)
+            log_prior = where_less(
+                load(_LANE_NUMBERS, 0) + lane, rows.classes, log(prior), tuning.UNOPENED_CLASS_VOTE
+            )
             store(votes, PRIOR * stride + lane, log_prior)
             store(workspace.shares[row], lane, prior)
             store(votes, LAST_LABEL * stride + lane, indicator(priors.last_label, lane) * (pace + pace))
-            for memory in range(1, len(_MEMORIES)):
-                lift = log(load(counts, memory * stride + lane) / prior + single(0.75) / impurity)
+            for memory in range(1, len(tuning.PRIOR_MEMORIES)):
+                smoothing = single(tuning.RECENT_PRIOR_SMOOTHING) / impurity
+                lift = log(load(counts, memory * stride + lane) / prior + smoothing)
                 store(votes, (RECENT_PRIOR + memory - 1) * stride + lane, lift)
             if label >= 0:
                 store(workspace.latest_prior, lane, log_prior)
-                for memory in range(len(_MEMORIES)):
-                    faded = load(counts, memory * stride + lane) * (1 - pace * (1 / _MEMORIES[memory]))
-                    store(counts, memory * stride + lane, faded + (indicator(label, lane) + 1e-12))
+                for memory in range(len(tuning.PRIOR_MEMORIES)):
+                    at = memory * stride + lane
+                    faded = load(counts, at) * (1 - pace * (1 / tuning.PRIOR_MEMORIES[memory]))
+                    store(counts, at, faded + (indicator(label, lane) + DENORMAL_GUARD))
         workspace.kept_for[row] = _keep(priors, workspace.shares[row, label]) if label >= 0 else 0
         if label >= 0:
             priors.last_label, workspace.latest_impurity = label, impurity

@@ -18,27 +18,16 @@ from streamnb.core.simd import (
     total,
 )
 from streamnb.core.state import Bytes2, Ints, Singles, Singles2, State
-from streamnb.models.blend.parts.trees import (
-    DEPTH,
-    LEAVES,
-    SIDES,
-    TREE_COUNT,
-    Trees,
-    descend,
-    find_leaf,
-    retire_oldest,
-)
-from streamnb.models.blend.workspace import draw_projection, fresh_rows, project, softmax_residual
+from streamnb.models.blend import tuning
+from streamnb.models.blend.parts.trees import LEAVES, SIDES, Trees, descend, find_leaf, retire_oldest
+from streamnb.models.blend.workspace import PROJECTED, draw_projection, fresh_rows, project, softmax_residual
 from streamnb.models.shared.window import place_of
 
-_STEP, _LARGEST_STEP, _PENALTY = 0.2, 3.0, 20.0
-_COLUMN_SHARE, _MOST_COLUMNS = 0.9, 40
-_FULL_PENALTY_ROWS = 8192
-_RESTING_TREES = 16
-_LEAST_SAMPLE, _MOST_SAMPLE = 2048, 8192
 _WIDE = WIDE_BYTES // 4
 _CURVATURE = np.array([0, 0, 0, 1], np.float32)
 _SLOPES = 1 - _CURVATURE
+_FRACTION_BITS = 16  # of the fixed-point sum of the rows' chances
+_TAKES_ALL = 1e6  # a rate at which every chance is 1
 
 
 class TreeGrower(State):
@@ -64,31 +53,32 @@ class TreeGrower(State):
 
     def __init__(self, trees: Trees) -> None:
         self.trees = trees
-        self.place, self.node, self.picked = (np.zeros(_MOST_SAMPLE + 1, np.int32) for _ in range(3))
+        self.place, self.node, self.picked = (np.zeros(tuning.MOST_SAMPLE + 1, np.int32) for _ in range(3))
         self.weight, self.summary = (
-            np.zeros(_MOST_SAMPLE, np.float32),
-            np.zeros((_MOST_SAMPLE, LANES), np.float32),
+            np.zeros(tuning.MOST_SAMPLE, np.float32),
+            np.zeros((tuning.MOST_SAMPLE, LANES), np.float32),
         )
         self.node_rows = np.zeros(2 * LEAVES, np.int32)
         self.order, self.order_key = np.zeros(SIDES, np.int32), np.zeros(SIDES, np.float32)
 
     def renew_oldest(self, columns: Ints, random: np.random.Generator, resting: bool) -> None:
-        """A resting ring shrinks, one tree at a time, and reads half as many rows."""
+        """A resting ring shrinks, one tree at a time, and reads fewer rows."""
         trees, workspace = self.trees, self.trees.workspace
-        for _ in range(min(2, trees.grown - trees.retired + 1 - (_RESTING_TREES if resting else TREE_COUNT))):
+        fresh = workspace.fresh_rows()
+        most_trees = tuning.RESTING_TREE_COUNT if resting else tuning.TREE_COUNT
+        for _ in range(min(2, trees.grown - trees.retired + 1 - most_trees)):
             retire_oldest(trees)
-        count = min(max(round(len(columns) * _COLUMN_SHARE), 3), _MOST_COLUMNS)
-        self.columns = random.permutation(columns)[:count]
-        # Few rows, or a rare class, have little curvature, which the full penalty would swamp.
-        self.penalty = _PENALTY * min(
-            workspace.pace() ** 0.75, max(workspace.fresh_rows() / _FULL_PENALTY_ROWS, 0.04) ** 0.5
+        count = max(round(len(columns) * tuning.TREE_COLUMN_SHARE), tuning.LEAST_TREE_COLUMNS)
+        self.columns = random.permutation(columns)[: min(count, tuning.MOST_TREE_COLUMNS)]
+        rows_share = max(fresh / tuning.FULL_PENALTY_ROWS, tuning.LEAST_PENALTY_ROWS_SHARE)
+        self.penalty = tuning.TREE_PENALTY * min(
+            workspace.pace() ** tuning.PENALTY_PACE_POWER, rows_share**tuning.PENALTY_ROWS_POWER
         )
         self.projection = draw_projection(random, workspace.rows.classes)
-        self.size = min(max(_LEAST_SAMPLE, workspace.fresh_rows() // 4), _MOST_SAMPLE) // (
-            2 if resting else 1
-        )
+        size = min(max(tuning.LEAST_SAMPLE, fresh // tuning.SAMPLE_DIVISOR), tuning.MOST_SAMPLE)
+        self.size = size // tuning.RESTING_SAMPLE_DIVISOR if resting else size
         if (self.codes.shape[1], self.leaf_sums.shape[1]) != (len(self.columns), 2 * workspace.stride):
-            self.codes = np.zeros((_MOST_SAMPLE, len(self.columns)), np.uint8)
+            self.codes = np.zeros((tuning.MOST_SAMPLE, len(self.columns)), np.uint8)
             self.histogram = np.zeros((LEAVES, len(self.columns) * SIDES * LANES), np.float32)
             self.leaf_sums = np.zeros((LEAVES, 2 * workspace.stride), np.float32)
         _sample(self, random.random())
@@ -108,16 +98,18 @@ def _sample(grower: TreeGrower, offset: float) -> None:
     trees, workspace = grower.trees, grower.trees.workspace
     window, stride, fresh = workspace.window, workspace.stride, fresh_rows(workspace)
     mass = 0.0
-    for age in range(0, fresh, 8):
-        mass += trees.surprise[place_of(window, age)] * 8
-    floor = single(0.1 * mass / fresh + 1e-4)
-    rate = single(0.95 * grower.size / (mass + floor * fresh) if fresh > grower.size else 1e6)
-    size, due = 0, int(offset * 65536)
+    for age in range(0, fresh, tuning.SURPRISE_SURVEY_STEP):
+        mass += trees.surprise[place_of(window, age)] * tuning.SURPRISE_SURVEY_STEP
+    floor = single(tuning.SURPRISE_FLOOR_SHARE * mass / fresh + tuning.LEAST_SURPRISE_FLOOR)
+    rate = single(
+        tuning.SAMPLE_FILL * grower.size / (mass + floor * fresh) if fresh > grower.size else _TAKES_ALL
+    )
+    size, due = 0, int(offset * (1 << _FRACTION_BITS))
     for age in range(fresh):
         place = place_of(window, age)
-        due += int(min(single(1), (trees.surprise[place] + floor) * rate) * single(65536))
+        due += int(min(single(1), (trees.surprise[place] + floor) * rate) * single(1 << _FRACTION_BITS))
         grower.place[size] = place
-        size = min(due >> 16, grower.size)
+        size = min(due >> _FRACTION_BITS, grower.size)
     grower.size = size
     for row in range(size):
         place, stands_for = grower.place[row], workspace.stands_for[grower.place[row]]
@@ -158,15 +150,16 @@ def _split(grower: TreeGrower, node: int, tree: int) -> None:
     for code in range(SIDES):
         whole += load(histogram, code * LANES)
     penalty = single(grower.penalty)
-    best, best_index, best_right = _worth(whole, penalty) + single(1e-4), 0, 0
-    for index in range(len(grower.columns) if grower.node_rows[node] >= 4 else 0):
+    best, best_index, best_right = _worth(whole, penalty) + single(tuning.LEAST_SPLIT_GAIN), 0, 0
+    for index in range(len(grower.columns) if grower.node_rows[node] >= tuning.LEAST_SPLIT_ROWS else 0):
         column, start = grower.columns[index], index * SIDES * LANES
         codes, ordered = (
             min(workspace.scales.book.codes[column], SIDES),
             workspace.scales.book.bins[column] > 0,
         )
         if not ordered:
-            _order_codes(grower, histogram, start, codes, (tree + node) % min(workspace.rows.classes, 3))
+            lane = (tree + node) % min(workspace.rows.classes, PROJECTED)
+            _order_codes(grower, histogram, start, codes, lane)
         left, taken = splat(0), 0
         for rank in range(codes - 1):
             code = rank if ordered else grower.order[rank]
@@ -188,11 +181,11 @@ def _is_smaller(node_rows: Ints, node: int) -> bool:
 def _grow(grower: TreeGrower) -> None:
     """Level by level. Only the smaller of two children is counted; the other is the parent's remainder."""
     trees, histogram, node_rows = grower.trees, grower.histogram, grower.node_rows
-    tree, length = trees.grown % TREE_COUNT, histogram.shape[1]
+    tree, length = trees.grown % tuning.TREE_COUNT, histogram.shape[1]
     for node in range(2 * LEAVES):
         node_rows[node] = 0
     node_rows[0], node_rows[1] = grower.size + 1, grower.size
-    for depth in range(DEPTH):
+    for depth in range(tuning.TREE_DEPTH):
         first, picked = 1 << depth, 0
         for row in range(grower.size):
             grower.picked[picked] = row
@@ -227,7 +220,7 @@ def _grow(grower: TreeGrower) -> None:
 def _plant(grower: TreeGrower) -> None:
     """Give the leaves their Newton steps, and add the tree to every fresh row's score."""
     trees, workspace, sums = grower.trees, grower.trees.workspace, grower.leaf_sums
-    window, stride, tree = workspace.window, workspace.stride, trees.grown % TREE_COUNT
+    window, stride, tree = workspace.window, workspace.stride, trees.grown % tuning.TREE_COUNT
     weight, leaves = trees.weight[tree], trees.leaf[tree]
     for at in range(0, sums.size, LANES):
         store(sums, at, splat(0))
@@ -241,7 +234,8 @@ def _plant(grower: TreeGrower) -> None:
     for leaf in range(LEAVES):
         for lane in range(0, stride, LANES):
             step = load(sums[leaf], lane) / (load(sums[leaf], stride + lane) + grower.penalty)
-            store(weight[leaf], lane, minimum(maximum(step, -_LARGEST_STEP), _LARGEST_STEP) * _STEP)
+            step = minimum(maximum(step, -tuning.LARGEST_NEWTON_STEP), tuning.LARGEST_NEWTON_STEP)
+            store(weight[leaf], lane, step * tuning.TREE_RATE)
             store(trees.lately[tree, leaf], lane, splat(0))
     for age in range(fresh_rows(workspace)):
         place = place_of(window, age)

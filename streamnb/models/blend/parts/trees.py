@@ -8,6 +8,7 @@ from streamnb.core.simd import LANES, load, splat, store
 from streamnb.core.state import Bytes, Bytes2, Ints, Ints2, Longs, Longs2, Singles, Singles2, Singles3
 from streamnb.models.axes import STRIDE, WINDOW_ROWS
 from streamnb.models.base import Work
+from streamnb.models.blend import tuning
 from streamnb.models.blend.part import Part
 from streamnb.models.blend.workspace import (
     TREES,
@@ -19,12 +20,9 @@ from streamnb.models.blend.workspace import (
 )
 from streamnb.models.shared.window import place_of
 
-TREE_COUNT = 96
-DEPTH = 6
-LEAVES = 1 << DEPTH
+LEAVES = 1 << tuning.TREE_DEPTH
 # A split is a set of codes in one word, so codes this far apart share their side.
 SIDES = 64
-_LATELY_RATE = 0.004
 # It keeps a row's leaves from competing for one set of the processor's cache.
 _PADDING = 64
 
@@ -52,28 +50,28 @@ class Trees(Part):
         1,
         retired=int,
         grown=int,
-        column=Array(np.int32, TREE_COUNT, LEAVES),
-        right=Array(np.int64, TREE_COUNT, LEAVES),
-        weight=Array(np.float32, TREE_COUNT, LEAVES, STRIDE),
-        lately=Array(np.float32, TREE_COUNT, LEAVES, STRIDE),
-        leaf=Array(np.uint8, TREE_COUNT, WINDOW_ROWS + _PADDING),
+        column=Array(np.int32, tuning.TREE_COUNT, LEAVES),
+        right=Array(np.int64, tuning.TREE_COUNT, LEAVES),
+        weight=Array(np.float32, tuning.TREE_COUNT, LEAVES, STRIDE),
+        lately=Array(np.float32, tuning.TREE_COUNT, LEAVES, STRIDE),
+        leaf=Array(np.uint8, tuning.TREE_COUNT, WINDOW_ROWS + _PADDING),
         score=Array(np.float32, WINDOW_ROWS, STRIDE),
         surprise=Array(np.float32, WINDOW_ROWS),
     )
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        shape = (TREE_COUNT, LEAVES)
+        shape = (tuning.TREE_COUNT, LEAVES)
         self.column, self.right = np.zeros(shape, np.int32), np.zeros(shape, np.int64)
         self.weight, self.lately = (np.zeros((*shape, LANES), np.float32) for _ in range(2))
-        self.reached = np.zeros(TREE_COUNT, np.int32)
+        self.reached = np.zeros(tuning.TREE_COUNT, np.int32)
 
     def reshape(self) -> None:
         stride, capacity = self.workspace.stride, self.workspace.window.capacity
         if len(self.score) != capacity:
             # The window's rows have moved, so the trees start again.
             self.retired = self.grown
-            self.leaf = np.zeros((TREE_COUNT, capacity + _PADDING), np.uint8)
+            self.leaf = np.zeros((tuning.TREE_COUNT, capacity + _PADDING), np.uint8)
             self.score, self.surprise = (
                 np.zeros((capacity, stride), np.float32),
                 np.ones(capacity, np.float32),
@@ -92,7 +90,7 @@ class Trees(Part):
 def _translate(trees: Trees, former_code: Bytes2) -> None:
     """Keep the splits' meaning after the codes have changed."""
     for number in range(trees.retired, trees.grown):
-        tree = number % TREE_COUNT
+        tree = number % tuning.TREE_COUNT
         for node in range(1, LEAVES):
             former, old, new = former_code[trees.column[tree, node]], trees.right[tree, node], 0
             for code in range(SIDES if old else 0):
@@ -108,14 +106,14 @@ def descend(column: Ints, right: Longs, codes: Bytes, node: int) -> int:
 @inner
 def find_leaf(column: Ints, right: Longs, codes: Bytes) -> int:
     node = 1
-    for _ in range(DEPTH):
+    for _ in range(tuning.TREE_DEPTH):
         node = descend(column, right, codes, node)
     return node - LEAVES
 
 
 @kernel
 def retire_oldest(trees: Trees) -> None:
-    workspace, tree = trees.workspace, trees.retired % TREE_COUNT
+    workspace, tree = trees.workspace, trees.retired % tuning.TREE_COUNT
     weight, leaves, stride = trees.weight[tree], trees.leaf[tree], workspace.stride
     for lane in range(0, stride, LANES):
         for age in range(fresh_rows(workspace)):
@@ -135,10 +133,10 @@ def _vote(trees: Trees, work: Work) -> None:
         trees.grown - trees.retired,
     )
     for row in range(rows.count):
-        votes, label, tree = workspace.votes[row], rows.label[row], trees.retired % TREE_COUNT
+        votes, label, tree = workspace.votes[row], rows.label[row], trees.retired % tuning.TREE_COUNT
         for index in range(count):
             leaf = find_leaf(trees.column[tree], trees.right[tree], rows.codes[row])
-            reached[index], tree = tree * LEAVES + leaf, tree + 1 if tree + 1 < TREE_COUNT else 0
+            reached[index], tree = tree * LEAVES + leaf, tree + 1 if tree + 1 < tuning.TREE_COUNT else 0
         for lane in range(0, stride, LANES):
             planted, lately = splat(0), splat(0)
             for index in range(count):
@@ -150,7 +148,7 @@ def _vote(trees: Trees, work: Work) -> None:
             continue
         softmax_residual(workspace, votes, votes, TREES_LATELY * stride, label)
         for lane in range(0, stride, LANES):
-            step = load(workspace.residual, lane) * _LATELY_RATE
+            step = load(workspace.residual, lane) * tuning.LATELY_RATE
             for index in range(count):
                 at = reached[index] * stride + lane
                 store(trees.lately, at, load(trees.lately, at) + step)
@@ -158,7 +156,7 @@ def _vote(trees: Trees, work: Work) -> None:
             for lane in range(0, stride, LANES):
                 store(trees.score[place], lane, load(votes, TREES * stride + lane))
             for index in range(count):
-                trees.leaf[reached[index] >> DEPTH, place] = reached[index] & LEAVES - 1
+                trees.leaf[reached[index] >> tuning.TREE_DEPTH, place] = reached[index] & LEAVES - 1
             surprise = softmax_residual(workspace, votes, votes, TREES * stride, label)
             trees.surprise[place] = surprise * workspace.kept_for[row]
             place = place + 1 if place + 1 < len(trees.surprise) else 0

@@ -9,19 +9,16 @@ from streamnb.core.simd import LANES, load, splat, store
 from streamnb.core.state import Ints, Singles, Singles2
 from streamnb.models.axes import COLUMNS, STRIDE
 from streamnb.models.base import Work
+from streamnb.models.blend import tuning
 from streamnb.models.blend.part import Part
 from streamnb.models.blend.scales import is_quantity, position
 from streamnb.models.blend.workspace import TREND, pace_of, softmax_residual, widened
-
-# Rows of weights per column: one for its quantities, the others for its first categories.
-ROWS_PER_COLUMN = 8
-_RATE, _FADING = 0.3, 0.001
 
 
 class Trend(Part):
     parameter = "trend"
 
-    weight: Singles2  # [1 + column * ROWS_PER_COLUMN + row, class]; row 0 is the bias
+    weight: Singles2  # [1 + column * TREND_ROWS_PER_COLUMN + row, class]; row 0 is the bias
     squares: float
 
     # Of the latest row.
@@ -30,12 +27,15 @@ class Trend(Part):
     input_size: Singles
 
     section = Section(
-        "blend.trend", 1, weight=Array(np.float32, COLUMNS * ROWS_PER_COLUMN + 1, STRIDE), squares=float
+        "blend.trend",
+        1,
+        weight=Array(np.float32, COLUMNS * tuning.TREND_ROWS_PER_COLUMN + 1, STRIDE),
+        squares=float,
     )
 
     def reshape(self) -> None:
         width, stride = self.workspace.scales.book.width, self.workspace.stride
-        weight = np.zeros((1 + width * ROWS_PER_COLUMN, stride), np.float32)
+        weight = np.zeros((1 + width * tuning.TREND_ROWS_PER_COLUMN, stride), np.float32)
         weight[: len(self.weight)] = widened(self.weight, stride)
         self.weight = weight
         self.restored()
@@ -58,11 +58,11 @@ def _vote(trend: Trend, work: Work) -> None:
         for column in range(len(values)):
             entry = codes[column] - scales.book.bins[column]
             if is_quantity(scales, column, values[column]):
-                input_row[inputs] = 1 + column * ROWS_PER_COLUMN
+                input_row[inputs] = 1 + column * tuning.TREND_ROWS_PER_COLUMN
                 input_size[inputs] = position(scales, column, values[column], codes[column])
                 inputs += 1
-            elif 0 < entry < ROWS_PER_COLUMN:
-                input_row[inputs], input_size[inputs] = 1 + column * ROWS_PER_COLUMN + entry, 1
+            elif 0 < entry < tuning.TREND_ROWS_PER_COLUMN:
+                input_row[inputs], input_size[inputs] = 1 + column * tuning.TREND_ROWS_PER_COLUMN + entry, 1
                 inputs += 1
         trend.inputs = inputs
         for lane in range(0, stride, LANES):
@@ -73,8 +73,9 @@ def _vote(trend: Trend, work: Work) -> None:
         if rows.label[row] < 0:
             continue
         surprise = softmax_residual(workspace, votes, votes, TREND * stride, rows.label[row])
-        trend.squares = trend.squares * (1 - _FADING * pace_of(workspace.impurity[row])) + surprise * surprise
-        rate = _RATE / math.sqrt((trend.squares + 1) * math.sqrt(inputs))
+        decay = 1 - tuning.TREND_FADING * pace_of(workspace.impurity[row])
+        trend.squares = trend.squares * decay + surprise * surprise
+        rate = tuning.TREND_RATE / math.sqrt((trend.squares + 1) * math.sqrt(inputs))
         for lane in range(0, stride, LANES):
             step = load(workspace.residual, lane) * rate
             for index in range(inputs):

@@ -14,6 +14,7 @@ from streamnb.core.kernel import inner, kernel
 from streamnb.core.sections import Axis
 from streamnb.core.simd import LANES, last, load, single, splat, store, total
 from streamnb.core.state import Bytes, Floats, Ints, Ints2, Longs, Singles2, State
+from streamnb.models.blend import tuning
 from streamnb.models.blend.scales import Scales
 from streamnb.models.blend.workspace import Workspace
 from streamnb.models.shared.window import place_of
@@ -21,15 +22,12 @@ from streamnb.models.shared.window import place_of
 Subset = list[int]
 SUBSETS = Axis("counted subsets")
 
-MOST_MEMBERS = 4
 # Gene `column * GRAINS + grain` puts a number in one of so many equally common ranges, or takes it exactly.
 EXACT, COARSE, MEDIUM, FINE = range(4)
-RANGES = np.array([0, 3, 6, 16], np.float32)
+RANGES = np.array([0, tuning.COARSE_RANGES, tuning.MEDIUM_RANGES, tuning.FINE_RANGES], np.float32)
 GRAINS = len(RANGES)
 
 _COUNT = np.array([0, 0, 0, 1], np.float32)
-_SHRINKAGE = 4
-_MEASURED_AT_ONCE = 16
 
 
 class Subsets(State):
@@ -43,11 +41,11 @@ class Subsets(State):
     def assign(self, subsets: Sequence[Subset]) -> None:
         genes = sorted({gene for subset in subsets for gene in subset})
         index = {gene: place for place, gene in enumerate(genes)}
-        padding = [len(genes)] * MOST_MEMBERS
-        members = [([index[gene] for gene in subset] + padding)[:MOST_MEMBERS] for subset in subsets]
+        padding = [len(genes)] * tuning.MOST_MEMBERS
+        members = [([index[gene] for gene in subset] + padding)[: tuning.MOST_MEMBERS] for subset in subsets]
         self.genes, self.members = (
             np.array(genes, np.int32),
-            np.array(members, np.int32).reshape(-1, MOST_MEMBERS),
+            np.array(members, np.int32).reshape(-1, tuning.MOST_MEMBERS),
         )
         self.hashes = np.zeros(len(genes) + 1, np.int64)
 
@@ -67,7 +65,7 @@ def hash_genes(subsets: Subsets, scales: Scales, values: Floats, codes: Bytes) -
 def subset_key(subsets: Subsets, index: int) -> int:
     """The key of the values that `hash_genes` read."""
     key = 0
-    for member in range(MOST_MEMBERS):
+    for member in range(tuning.MOST_MEMBERS):
         key += subsets.hashes[subsets.members[index, member]]
     return key | 1
 
@@ -76,10 +74,10 @@ def measure(workspace: Workspace, candidates: Sequence[Subset], targets: Singles
     """How surely each subset's cells predict `targets`, one per latest row, from earlier rows: a z-score."""
     sums = np.zeros((len(candidates), 2))
     cells = np.empty(
-        (min(len(candidates), _MEASURED_AT_ONCE), LANES << len(targets).bit_length()), np.float32
+        (min(len(candidates), tuning.MEASURED_AT_ONCE), LANES << len(targets).bit_length()), np.float32
     )
-    for start in range(0, len(candidates), _MEASURED_AT_ONCE):
-        chunk = slice(start, start + _MEASURED_AT_ONCE)
+    for start in range(0, len(candidates), tuning.MEASURED_AT_ONCE):
+        chunk = slice(start, start + tuning.MEASURED_AT_ONCE)
         _measure(workspace, Subsets(candidates[chunk]), targets, cells, sums[chunk])
     scores: Floats = sums[:, 0] / np.sqrt(sums[:, 1] + 1e-9)
     return scores
@@ -98,7 +96,7 @@ def _measure(
         for index in range(len(subsets.members)):
             at = index * cells.shape[1] + (subset_key(subsets, index) & mask)
             cell = load(cells, at)
-            agreement = total(cell * target) / (last(cell) + single(_SHRINKAGE))
+            agreement = total(cell * target) / (last(cell) + single(tuning.FITNESS_SHRINKAGE))
             sums[index, 0] += agreement
             sums[index, 1] += agreement * agreement
             store(cells, at, cell + target + load(_COUNT, 0))
