@@ -222,7 +222,7 @@ FOLDERS = {
         *(journal_of_csv, journal_of_json, journal_of_batches),
         *(half_read_csv, half_read_gzip, half_read_arff, half_read_parquet, half_scored),
     )
-} | {f"python-{kind}": partial(python, kind) for kind in ("bool", "int", "pickle")}
+} | {f"python-{kind}": partial(python, kind) for kind in ("bool", "int", "pickle", "resaved")}
 
 
 def events(first, stop, partition=0, labelled=True):

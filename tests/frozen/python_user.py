@@ -10,6 +10,7 @@ from streamnb import Classifier
 LABELS = {
     "bool": {"low": False, "high": True, "late": True},
     "int": {"low": 0, "high": 1, "late": -7},
+    "resaved": {"low": "low", "high": "high", "late": "late"},
     # Only a pickle keeps a label of any type.
     "pickle": {"low": ("low", 1), "high": 2.5, "late": "late"},
 }
@@ -26,6 +27,8 @@ def begin(kind, rows):
         PICKLE.write_bytes(pickle.dumps(model))
     else:
         model.save("state")
+    if kind == "resaved":
+        Classifier.load("state").save("state")
 
 
 def carry_on(kind, rows):
