@@ -143,9 +143,6 @@ class InnerDispatcher(CPUDispatcher):  # type: ignore[misc]
         self.targetctx.insert_user_function(result.fndesc, result.fndesc, [result.library])
         self.overloads[tuple(result.signature.args)] = result._replace(entry_point=result.fndesc)
 
-    def _compile_for_args(self, *_: object) -> None:
-        raise TypeError("only a kernel can call an inner function")
-
 
 def _widened(kind: Any) -> Any:
     kind = types.unliteral(kind)

@@ -36,7 +36,23 @@ def kernel(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """Compile a function into the kernels that call it. Python cannot call it."""
-    return function if numba.config.DISABLE_JIT else cast(Function, InnerDispatcher(function))
+    return function if numba.config.DISABLE_JIT else cast(Function, _Inner(function))
+
+
+class _Inner:
+    """Only compiling needs a dispatcher, and to make them all would slow each start."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        # The type holds its dispatcher only weakly.
+        self._dispatcher = InnerDispatcher(self._function)
+        return self._dispatcher._numba_type_
+
+    def __call__(self, *_: object) -> None:
+        raise TypeError("only a kernel can call an inner function")
 
 
 def _without_dispatch(dispatcher: KernelDispatcher, signature: tuple[Any, ...]) -> Callable[..., Any]:

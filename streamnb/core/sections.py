@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from types import UnionType
 from typing import Any
 
@@ -16,15 +15,14 @@ _OPERATIONS: dict[str, Callable[[int, int], int]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
 class Axis:
     """A length that varies from state to state, and is the same wherever one state has it.
 
     Arithmetic gives an axis that follows from others. Each of those must stand alone in some field.
     """
 
-    name: str
-    formula: "tuple[Axis, str, Axis | int] | None" = None
+    def __init__(self, name: str, formula: "tuple[Axis, str, Axis | int] | None" = None) -> None:
+        self.name, self.formula = name, formula
 
     def _with(self, operation: str, other: "Axis | int") -> "Axis":
         return Axis(f"({self} {operation} {other})", (self, operation, other))
@@ -147,12 +145,11 @@ class Dict(Value):
         return f"dict of {', '.join(self.keys)}"
 
 
-@dataclass(frozen=True)
 class At:
     """A field that is held under another attribute than its name. Dots lead into nested objects."""
 
-    attribute: str
-    declaration: "Declaration"
+    def __init__(self, attribute: str, declaration: "Declaration") -> None:
+        self.attribute, self.declaration = attribute, declaration
 
 
 # A dict stands for a nested object that has no section of its own.

@@ -155,7 +155,7 @@ class Engine(Saved):
         reused = self.labels.take_reused()
         for former in reused:
             self.scores.forget(former)
-            self.joiner.void(former)
+            self.joiner.forget_label(former)
         if reused or len(self.labels.names) > known:
             self.learner.refresh()
         return slot

@@ -15,7 +15,7 @@ def test_finds_a_target_and_follows_it_when_it_moves():
         evolve(search, target, 80)
         assert (search.best == target).all()
     assert search.generations == 160
-    assert search.history[:80] == sorted(search.history[:80])
+    assert search.best_merits[:80] == sorted(search.best_merits[:80])
 
 
 def test_masks_are_never_empty_and_respect_the_cap():

@@ -6,7 +6,9 @@ import pkgutil
 from pathlib import Path
 
 import streamnb
+from streamnb.connectors.read_files import Reading
 from streamnb.core.sections import Section
+from streamnb.daemon.progress import PROGRESS
 
 RECORD = Path(__file__).with_name("layouts.json")
 
@@ -21,6 +23,8 @@ def declared_layouts():
             if isinstance(section, Section):
                 layout = {name: field.describe() for name, field in section.fields.items()}
                 assert layouts.setdefault(f"{section.name} {section.version}", layout) == layout
+    # A source's position is any JSON to the daemon, but the fields of this one are a class's.
+    layouts[f"{PROGRESS.name} {PROGRESS.version}"]["positions of files"] = ", ".join(Reading.__match_args__)
     return layouts
 
 

@@ -89,10 +89,10 @@ class Joiner(Saved):
             # Rows that have no time begin their wait with the next record that has one.
             join.clock = math.nan
 
-    def void(self, slot: int) -> None:
+    def forget_label(self, slot: int) -> None:
         """The slot has passed to another label, so what is held under it has lost its meaning."""
-        self.store.void(slot)
-        self.join.ids.void(slot)
+        self.store.forget_label(slot)
+        self.join.ids.forget_label(slot)
 
     def begin(self, batch: Batch, labels_only: bool) -> None:
         if self._timed:

@@ -49,7 +49,7 @@ class KnownIds(State):
         self.finished.relink()
         self.early.relink()
 
-    def void(self, slot: int) -> None:
+    def forget_label(self, slot: int) -> None:
         labels = self.early.used_notes[:, EARLY_SLOT]
         labels[labels == slot] = NO_LABEL
 

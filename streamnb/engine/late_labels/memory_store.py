@@ -61,7 +61,7 @@ class MemoryStore(WaitingStore):
             data, table.data = table.used_data, np.zeros(len(table.data) + size, np.uint8)
             table.used_data = data
 
-    def void(self, slot: int) -> None:
+    def forget_label(self, slot: int) -> None:
         labels = self.table.index.used_notes[:, LABEL]
         labels[labels == slot] = NO_LABEL
 

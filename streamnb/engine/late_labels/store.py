@@ -19,7 +19,7 @@ class WaitingStore(Saved, ABC):
         """For one more row of so many bytes. Entries may change their numbers, but not their order."""
 
     @abstractmethod
-    def void(self, slot: int) -> None:
+    def forget_label(self, slot: int) -> None:
         """Take this label away from the rows that hold it."""
 
     @abstractmethod

@@ -174,7 +174,7 @@ class Blend(WindowModel):
             super().stats(),
             patterns=count_leaves(self.trees),
             generations=search.generations,
-            best_fitness=search.history[-1] if search.history else 0.0,
+            best_fitness=search.best_merits[-1] if search.best_merits else 0.0,
         )
 
     def report(self) -> ModelReport:
@@ -184,7 +184,7 @@ class Blend(WindowModel):
         return dataclasses.replace(
             report,
             columns=report.columns | codes,
-            fitness=list(self.evolution.search.history),
+            fitness=list(self.evolution.search.best_merits),
             details={"subsets": [list(subset) for subset in sorted(subsets)]},
         )
 

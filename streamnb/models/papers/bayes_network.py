@@ -25,7 +25,7 @@ from streamnb.models.shared.families import NONE, Families, add_to_families, con
 from streamnb.models.shared.window import Window
 
 
-class Network(State):
+class BayesNetwork(State):
     families: Families
     smoothing: float
     # Per column.
@@ -61,7 +61,7 @@ class NetworkModel(PlannedModel):
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
         self.counts = Counts(self.book)
-        self.network = Network(self.counts, self.smoothing)
+        self.network = BayesNetwork(self.counts, self.smoothing)
 
     def restored(self) -> None:
         super().restored()
@@ -89,7 +89,7 @@ class NetworkModel(PlannedModel):
 
 @inner
 def count_in_context(
-    network: Network, family: int, parent_code: int, second_code: int, column: int, code: int, label: int
+    network: BayesNetwork, family: int, parent_code: int, second_code: int, column: int, code: int, label: int
 ) -> tuple[float, float]:
     """The class's rows in a context that have this code in the column, and those that have any."""
     families, counts = network.families, network.families.counts
@@ -117,13 +117,13 @@ def count_in_context(
 
 
 @inner
-def _known_code(network: Network, codes: Bytes, column: int) -> int:
+def _known_code(network: BayesNetwork, codes: Bytes, column: int) -> int:
     code = codes[column] if codes[column] else network.stand_in[column]
     return code if is_known(network.families.counts, column, code) else 0
 
 
 @inner
-def _context(network: Network, codes: Bytes, column: int) -> tuple[int, int, int]:
+def _context(network: BayesNetwork, codes: Bytes, column: int) -> tuple[int, int, int]:
     """The column's family and its parents' codes. Without known parents it has no family."""
     families, family = network.families, network.family[column]
     if family != NONE:
@@ -140,13 +140,15 @@ def _context(network: Network, codes: Bytes, column: int) -> tuple[int, int, int
 
 
 @inner
-def _factor(network: Network, context: tuple[int, int, int], column: int, code: int, label: int) -> float:
+def _factor(
+    network: BayesNetwork, context: tuple[int, int, int], column: int, code: int, label: int
+) -> float:
     hits, rows = count_in_context(network, context[0], context[1], context[2], column, code, label)
     return (hits + network.smoothing) / (rows + network.smoothing * network.families.counts.values[column])  # type: ignore[no-any-return]
 
 
 @kernel
-def _score(network: Network, codes: Bytes, classes: int, scores: Floats) -> None:
+def _score(network: BayesNetwork, codes: Bytes, classes: int, scores: Floats) -> None:
     for label in range(classes):
         total, product = 0.0, network.families.counts.classes[label] + network.smoothing
         for column in range(len(codes)):
@@ -159,7 +161,9 @@ def _score(network: Network, codes: Bytes, classes: int, scores: Floats) -> None
 
 
 @kernel
-def _score_and_learn(network: Network, window: Window, rows: EncodedRows, keys: Longs, work: Work) -> None:
+def _score_and_learn(
+    network: BayesNetwork, window: Window, rows: EncodedRows, keys: Longs, work: Work
+) -> None:
     for row in range(rows.count):
         _score(network, rows.codes[row], rows.classes, rows.scores[row])
         if wants_evidence(work, rows, row):
@@ -170,7 +174,7 @@ def _score_and_learn(network: Network, window: Window, rows: EncodedRows, keys: 
 
 
 @kernel
-def _try_rows(network: Network, window: Window, places: Longs, scores: Floats, hits: Bools) -> None:
+def _try_rows(network: BayesNetwork, window: Window, places: Longs, scores: Floats, hits: Bools) -> None:
     for row in range(len(places)):
         codes, label = window.codes[places[row]], window.label[places[row]]
         for change in (-1, 1):
@@ -183,7 +187,7 @@ def _try_rows(network: Network, window: Window, places: Longs, scores: Floats, h
 
 @kernel
 def _explain(
-    network: Network, codes: Bytes, keys: Longs, work: Work, step: int, best: int, second: int
+    network: BayesNetwork, codes: Bytes, keys: Longs, work: Work, step: int, best: int, second: int
 ) -> None:
     classes, members = network.families.counts.classes, network.families.members
     cite(

@@ -80,13 +80,13 @@ class GeneticBayes(PlannedModel, WeightedBayes):
         self.last_gain = 0
 
     def stats(self) -> ModelStats:
-        history = self.search.history
+        merits = self.search.best_merits
         return replace(
-            super().stats(), generations=self.search.generations, best_fitness=history[-1] if history else 0.0
+            super().stats(), generations=self.search.generations, best_fitness=merits[-1] if merits else 0.0
         )
 
     def report(self) -> ModelReport:
-        return replace(super().report(), fitness=list(self.search.history))
+        return replace(super().report(), fitness=list(self.search.best_merits))
 
 
 @kernel

@@ -11,7 +11,7 @@ from streamnb.core.state import Ints, Ints2, Longs, Longs2
 from streamnb.models.axes import COLUMNS
 from streamnb.models.base import ModelOptions, ModelStats, PatternReport
 from streamnb.models.encoding.codebook import CODES
-from streamnb.models.papers.bayes_network import Network, NetworkModel
+from streamnb.models.papers.bayes_network import BayesNetwork, NetworkModel
 from streamnb.models.papers.planned import clear_gain
 from streamnb.models.parameters import Range
 from streamnb.models.shared.association import informative_columns
@@ -61,7 +61,7 @@ class RuleSelectionAndEdges(NetworkModel):
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
-        self.challenger = Network(self.counts, self.smoothing)
+        self.challenger = BayesNetwork(self.counts, self.smoothing)
         # Mining is rare, so the index is a copy of the window as the search began.
         self.bitsets = Bitsets(self.counts)
         self.miner = Miner(self.bitsets)
@@ -214,7 +214,7 @@ class RuleSelectionAndEdges(NetworkModel):
         parents[child] = [*wanted, NONE, NONE][:2]
         return parents
 
-    def _wire(self, network: Network, parents: Longs2) -> None:
+    def _wire(self, network: BayesNetwork, parents: Longs2) -> None:
         families, children = network.families, np.flatnonzero(parents[:, 0] != NONE)
         members = np.column_stack([parents[children], children])
         families.recount(self.window, members)

@@ -9,7 +9,7 @@ from streamnb.core.sections import Array, Axis, Section
 from streamnb.core.state import Floats2, Longs
 from streamnb.models.axes import COLUMNS
 from streamnb.models.base import ModelOptions
-from streamnb.models.papers.bayes_network import Network, NetworkModel, count_in_context
+from streamnb.models.papers.bayes_network import BayesNetwork, NetworkModel, count_in_context
 from streamnb.models.shared.families import NONE
 
 _STEP_CELLS = 1 << 14
@@ -103,7 +103,7 @@ class TreeAugmented(NetworkModel):
 
 
 @inner
-def _bayes_score(network: Network, family: int, column: int, classes: int) -> float:
+def _bayes_score(network: BayesNetwork, family: int, column: int, classes: int) -> float:
     counts, total = network.families.counts, 0.0
     prior = counts.values[column] / 2
     for parent_code in range(
@@ -123,7 +123,7 @@ def _bayes_score(network: Network, family: int, column: int, classes: int) -> fl
 
 
 @kernel
-def _measure_gains(network: Network, first_family: int, classes: int, gains: Floats2) -> None:
+def _measure_gains(network: BayesNetwork, first_family: int, classes: int, gains: Floats2) -> None:
     for column in range(gains.shape[1]):
         alone = _bayes_score(network, NONE, column, classes)
         for index in range(len(gains)):

@@ -3,10 +3,10 @@
 import numpy as np
 
 from streamnb.core.saved import Saved
-from streamnb.core.sections import RANDOM_STATE, Array, Axis, Section
+from streamnb.core.sections import RANDOM_STATE, Array, At, Axis, Section
 from streamnb.core.state import Bools, Floats
 
-_HISTORY = 200
+_GENERATIONS_LISTED = 200
 _LEAST_MUTATION = 0.005
 
 
@@ -22,7 +22,7 @@ class GeneticSearch(Saved):
         1,
         masks=Array(np.bool_, Axis("population"), Axis("genes")),
         generations=int,
-        history=list,
+        history=At("best_merits", list),
         random=RANDOM_STATE,
     )
 
@@ -31,7 +31,7 @@ class GeneticSearch(Saved):
         self.most_bits = most_bits
         self.masks: Bools = np.zeros((population, 0), np.bool_)
         self.generations = 0
-        self.history: list[float] = []  # the best merit in each of the latest generations
+        self.best_merits: list[float] = []  # of each of the latest generations
 
     @property
     def best(self) -> Bools:
@@ -61,7 +61,7 @@ class GeneticSearch(Saved):
         merit = fitness if merit is None else merit
         elite = int(merit.argmax())
         self.generations += 1
-        self.history = [*self.history[1 - _HISTORY :], float(merit[elite])]
+        self.best_merits = [*self.best_merits[1 - _GENERATIONS_LISTED :], float(merit[elite])]
         population, width = self.masks.shape
         draws = self.random.random((4, population))
         wheel = np.cumsum(fitness - fitness.min() + 1e-9)

@@ -9,16 +9,16 @@ from streamnb.storage.migrations import format_1
 # By the format's number: from its entries to sections.
 EARLIER_FORMATS: dict[int, Callable[[dict[str, Any]], Snapshot]] = {1: format_1.to_sections}
 
-Step = Callable[[dict[str, Any], dict[str, SavedSection]], None]
+Upgrade = Callable[[dict[str, Any], dict[str, SavedSection]], None]
 
 
-def _adding(inside: str | None = None, /, **defaults: Any) -> Step:
+def _adding(inside: str | None = None, /, **defaults: Any) -> Upgrade:
     """New fields, or new keys of the field `inside`."""
     return lambda fields, _: (fields if inside is None else fields[inside]).update(defaults)
 
 
 # By a section's name and version: changes its fields to the next version's. It may add or drop sections too.
-STEPS: dict[tuple[str, int], Step] = {
+STEPS: dict[tuple[str, int], Upgrade] = {
     ("settings", 1): _adding(void_label=None, positive=None, threshold=None),
     ("counters", 1): _adding(voided_rows=0),
     ("daemon.progress", 1): _adding("config", void_label=None),
