@@ -116,7 +116,7 @@ class Classifier(base.Classifier):
         slot = self._slots.get(y)
         if slot is None:
             slot = self._slot(y)
-            if slot == NO_LABEL and self._supervised:
+            if slot in (NO_LABEL, VOID) and self._supervised:
                 return
         if x is not self._record or x != self._record_copy:
             self._record = None
@@ -179,7 +179,7 @@ class Classifier(base.Classifier):
     def load(
         cls, folder: str | os.PathLike[str], positive: Hashable | None = None, threshold: float | None = None
     ) -> Self:
-        """Read a state folder that `save` or the daemon wrote. `positive` and `threshold` replace its own."""
+        """Read a state folder that `save` or the daemon wrote."""
         from streamnb.daemon.saved_engine import read_state
 
         snapshot = read_state(Path(folder))
@@ -187,12 +187,6 @@ class Classifier(base.Classifier):
         classifier = cls.__new__(cls)
         vars(classifier).update(parameters, positive=positive, threshold=threshold)
         classifier._start(snapshot, {})
-        config = classifier._engine.config
-        classifier.threshold = config.threshold
-        if positive is None and config.positive is not None:
-            classifier.positive = classifier._engine.labels.python_values.get(
-                config.positive, config.positive
-            )
         return classifier
 
     def __getstate__(self) -> tuple[dict[str, Any], bytes, dict[int, Any]]:
@@ -248,7 +242,7 @@ class Classifier(base.Classifier):
         is_new = book.find(name) == NO_LABEL
         slot = self._engine.slot(name)
         if slot in (NO_LABEL, VOID):
-            return NO_LABEL
+            return slot
         if is_new and self._given.pop(slot, None) is not None:
             # The slot of a class long absent has passed to this label.
             self._slots.clear()

@@ -69,15 +69,15 @@ def hints_for(config: EngineConfig) -> Hints:
     return Hints((config.label,) if config.label else USUAL_LABELS, config.id or "id")
 
 
-def writer_for(job: Job, config: EngineConfig) -> Writer:
+def writer_for(job: Job) -> Writer:
     suffix = "" if is_kafka(job.output) else Path(job.output).suffix.lower()
     if suffix in _UNWRITTEN_SUFFIXES:
         raise UsageError(f"--output writes plain JSON lines or CSV, not {suffix}: end it in .jsonl or .csv")
     if suffix != ".csv":
         return JsonWriter()
-    if config.explain:
+    if job.engine.explain:
         raise UsageError("--explain needs JSON lines as output: CSV has no column for the evidence")
-    return CsvWriter(scored=config.positive is not None)
+    return CsvWriter(scored=job.engine.positive is not None)
 
 
 def connect(job: Job, config: EngineConfig, monitor: Monitor) -> Connections:
@@ -86,9 +86,9 @@ def connect(job: Job, config: EngineConfig, monitor: Monitor) -> Connections:
     return Connections(
         rows,
         None if job.labels is None else _source(job, (job.labels,), LABELS, config, monitor),
-        _sink(job, job.output, writer_for(job, config).header, not rows.live, monitor),
+        _sink(job, job.output, writer_for(job).header, not rows.live, monitor),
         rejects_sink(job, monitor),
-        lambda: writer_for(job, config),
+        lambda: writer_for(job),
     )
 
 

@@ -67,6 +67,8 @@ class EngineConfig:
     pending_bytes: int = limits.PENDING_BYTES
 
     def __post_init__(self) -> None:
+        if self.threshold is not None and self.positive is None:
+            raise UsageError("--threshold needs --positive, the class that it applies to")
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise UsageError(f"--threshold must be a probability from 0 to 1, not {self.threshold}")
         if self.window is not None and self.window < 1:

@@ -45,6 +45,8 @@ class Engine(Saved):
         self._resumed: dict[str, Any] = {}
         self._warnings: list[str] = []
         self.labels, self.counters, store = LabelBook(config.void_label), Counters(), make_store(config)
+        if self.labels.is_void(config.positive):
+            raise UsageError("--positive must name a class, and another than --void-label")
         self.scores = RunningScores(config, self.labels, store.table)
         self.learner = Learner(config, self.labels, self.counters, self.scores.follow_labels)
         self.supervised = self.learner.model.supervised
@@ -235,7 +237,6 @@ class Engine(Saved):
             Counts(*counts),
             self.learner.model.stats(),
             ScoreSheet(self.scores).scores,
-            self.config.positive is not None,
         )
 
     def describe(self) -> dict[str, Any]:

@@ -7,14 +7,13 @@ from streamnb.core.errors import UsageError
 from streamnb.core.hashing import column_key
 from streamnb.core.sections import Section
 from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
-from streamnb.engine.roles.label_book import class_key
 
 _FIXED = ("label", "model", "window", "seed", "binning", "parameters", "categorical", "text", "offline")
-_CHANGEABLE = ("id", "time", "ignore", "positive", "threshold", "void_label")
+_CHANGEABLE = ("id", "time", "ignore", "void_label")
 # Without these, a model for which silence is a label would learn one class alone.
 _WAITING = ("label_wait", "default_label")
 # `inspect` lists these only once they are set.
-OPTIONAL = (*_WAITING, "void_label", "positive", "threshold")
+OPTIONAL = (*_WAITING, "void_label")
 _STORE_SIZES = ("pending_rows", "pending_bytes")
 
 SETTINGS = Section(
@@ -37,8 +36,6 @@ SETTINGS = Section(
     label_wait=str | None,
     default_label=str | None,
     void_label=str | None,
-    positive=str | None,
-    threshold=float | int | None,
 )
 
 
@@ -72,8 +69,6 @@ def resumed_config(config: EngineConfig, saved: dict[str, Any]) -> EngineConfig:
                 f"the saved state was made with {had}, not {option} {_spelled(given)}:"
                 " leave the setting out, or start a new state"
             )
-    if config.threshold is None and _has_other_positive(config, saved):
-        taken["threshold"] = None
     # A frozen model must not use up the pending rows, which it would not learn.
     return dataclasses.replace(config, **taken, **(_waiting(config, saved) if config.learn else {}))
 
@@ -82,20 +77,8 @@ def resume_warnings(config: EngineConfig, saved: dict[str, Any]) -> list[str]:
     """For the result of `resumed_config`."""
     ignored = set(map(column_key, config.ignore))
     dropped = [name for name in saved["ignore"] if column_key(name) not in ignored]
-    warnings = []
-    if dropped:
-        warnings.append(f"--ignore replaces the saved list, so {_spelled(dropped)} is no longer left out")
-    if config.threshold is None and saved["threshold"] is not None:
-        warnings.append(
-            f"the saved --threshold was for {saved['positive']!r}, so the likeliest class is predicted:"
-            f" give --threshold to flag {config.positive!r}"
-        )
-    return warnings
-
-
-def _has_other_positive(config: EngineConfig, saved: dict[str, Any]) -> bool:
-    given, kept = config.positive, saved["positive"]
-    return given is not None and kept is not None and class_key(given) != class_key(kept)
+    message = f"--ignore replaces the saved list, so {_spelled(dropped)} is no longer left out"
+    return [message] if dropped else []
 
 
 def _waiting(config: EngineConfig, saved: dict[str, Any]) -> dict[str, Any]:

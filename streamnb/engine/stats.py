@@ -88,7 +88,6 @@ class EngineStats:
     counts: Counts = field(default_factory=Counts)
     model: ModelStats = field(default_factory=ModelStats)
     work_out_scores: Callable[[], Scores] = field(default=Scores, repr=False, compare=False)
-    has_positive: bool = False
 
     @cached_property
     def scores(self) -> Scores:

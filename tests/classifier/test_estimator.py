@@ -220,3 +220,13 @@ def test_a_row_that_is_no_dict_and_an_unknown_binning_are_wrong_calls():
             Classifier("nb").predict_one(row)
     with pytest.raises(ValueError, match="quantile or mdl"):
         Classifier("nb", binning="equal")
+
+
+def test_the_void_label_teaches_nothing(tmp_path):
+    model = Classifier("nb", void_label=-1)
+    model.test_then_train(pl.DataFrame({"x": range(5)}), [0, 1, -1, 0, 1])
+    model.save(tmp_path)
+    model = Classifier.load(tmp_path)
+    model.learn_one({"x": 1}, -1)
+    counts = model.describe()["counts"]
+    assert (model.classes, counts["learned"], counts["voided_rows"]) == ([0, 1], 4, 1)

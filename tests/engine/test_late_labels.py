@@ -391,6 +391,7 @@ def test_a_row_that_brings_the_void_label_is_only_predicted(delay):
     assert counts(engine, "voided_rows") == (60,)
 
 
-def test_the_void_label_cannot_be_the_default():
+@pytest.mark.parametrize("option", ["default_label", "positive"])
+def test_the_void_label_cannot_be_a_class(option):
     with pytest.raises(UsageError, match="--void-label"):
-        new_engine(default_label="fine", void_label="Fine")
+        new_engine(void_label="Fine", **{option: "fine"})

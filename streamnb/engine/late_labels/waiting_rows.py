@@ -1,4 +1,4 @@
-"""What kernels can do with the rows that wait for a label. Only a store may go behind these functions."""
+"""What kernels can do with the rows that wait for a label. Only a store knows how a row is held."""
 
 from streamnb.core.batch import Batch
 from streamnb.core.kernel import inner

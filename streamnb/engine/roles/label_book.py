@@ -99,12 +99,15 @@ class LabelBook(State):
     def find(self, spelling: str | None) -> int:
         return NO_LABEL if spelling is None else self._slots.get(class_key(spelling), NO_LABEL)
 
+    def is_void(self, spelling: str | None) -> bool:
+        return spelling is not None and class_key(spelling) == self._void_key
+
     def slot(self, spelling: str) -> int:
         """The slot of a label, new if need be; `NO_LABEL` for a blank, or `VOID`. Raises `LabelError`."""
         name = class_name(spelling)
         if name in _NOT_LABELS:
             return NO_LABEL
-        if self._void_key is not None and class_key(name) == self._void_key:
+        if self.is_void(name):
             return VOID
         if len(name) > limits.LABEL_CHARACTERS:
             raise LabelError(

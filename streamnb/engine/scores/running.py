@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from streamnb.core import limits
-from streamnb.core.errors import UsageError
 from streamnb.core.intrinsics import bits_to_single, double_to_bits, single_to_bits
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.sections import Array, Section
@@ -87,8 +86,6 @@ class RunningScores(State):
     )
 
     def __init__(self, config: EngineConfig, book: LabelBook, waiting: WaitingRows) -> None:
-        if config.threshold is not None and config.positive is None:
-            raise UsageError("--threshold needs --positive, the class that it applies to")
         self.book, self.waiting, self._positive_name = book, waiting, config.positive
         self.threshold = math.nan if config.threshold is None else config.threshold
         self.positive = self.majority = self.last_label = -1

@@ -19,7 +19,7 @@ def _adding(inside: str | None = None, /, **defaults: Any) -> Upgrade:
 
 # By a section's name and version: changes its fields to the next version's. It may add or drop sections too.
 STEPS: dict[tuple[str, int], Upgrade] = {
-    ("settings", 1): _adding(void_label=None, positive=None, threshold=None),
+    ("settings", 1): _adding(void_label=None),
     ("counters", 1): _adding(voided_rows=0),
     ("daemon.progress", 1): _adding("config", void_label=None),
 }
