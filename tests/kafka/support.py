@@ -8,6 +8,7 @@ import time
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic, RecordsToDelete
+from aiokafka.errors import NodeNotReadyError
 
 from tests.deploy.support import http_get
 from tests.support import json_lines, run_command, start_command
@@ -64,7 +65,14 @@ class Topic:
             finally:
                 await admin.close()
 
-        return asyncio.run(administer())
+        # The client picks any node, even one that a test has just killed. Nothing was sent to it.
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            try:
+                return asyncio.run(administer())
+            except NodeNotReadyError:
+                if time.monotonic() > deadline:
+                    raise
 
     def create(self, partitions=1, settings=None, replicas=1):
         wanted = NewTopic(self.name, partitions, replicas, topic_configs=settings)
