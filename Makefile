@@ -14,7 +14,7 @@ demo: $(VENV)/.base ## Classify a drifting stream, live
 	@$(BIN)/streamnb demo
 
 test: $(VENV)/.dev ## Run the tests; ARGS goes to pytest
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --timeout 400 $(ARGS)
 
 lint: $(VENV)/.dev ## Check style, types and layers
 	$(BIN)/ruff check .

@@ -1,14 +1,19 @@
-"""Spreading tasks over the cores. They run in processes, since planners spend much time in Python."""
+"""Spreading tasks over the cores. They run in processes, since planners spend much time in Python.
+
+The standard pools are of no use here: a signal that interrupts one of their calls can leave a lock held, and
+a worker that is killed can leave their thread reading half an answer. Either way the command never ends.
+"""
 
 import multiprocessing
 import os
 import signal
 import sys
 import threading
-from collections import deque
+import traceback
 from collections.abc import Callable, Iterator, MutableSequence, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
+from functools import partial
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from typing import TypeVar
 
 from streamnb.core.errors import StreamnbError
@@ -21,8 +26,6 @@ _REDRAW_SECONDS = 0.2
 # Answers are handed on in order, so this bounds how many wait in memory behind a slow task.
 _AHEAD_PER_WORKER = 8
 
-_shares_done: MutableSequence[float] = []
-
 
 def run_tasks(tasks: Sequence[Task[Answer]], show: Callable[[float], None]) -> Iterator[Answer]:
     """The answers in the order of the tasks. `show` hears the share of all the work that is done."""
@@ -31,51 +34,61 @@ def run_tasks(tasks: Sequence[Task[Answer]], show: Callable[[float], None]) -> I
         multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context()
     )
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    workers, shares = min(cores, len(tasks)), context.RawArray("d", len(tasks))
-    waiting, started = deque(enumerate(tasks)), deque[Future[Answer]]()
-    earlier_children = set(multiprocessing.active_children())
-    with ProcessPoolExecutor(workers, context, _start_worker, (shares,)) as pool:
-        try:
-            while waiting or started:
-                while waiting and len(started) < workers * _AHEAD_PER_WORKER:
-                    number, task = waiting.popleft()
-                    started.append(pool.submit(_run, number, task))
-                wait(
-                    [future for future in started if not future.done()] or started,
-                    _REDRAW_SECONDS,
-                    FIRST_COMPLETED,
-                )
-                show(sum(shares) / len(tasks))
-                for future in started:
-                    if future.done():
-                        future.result()  # a failure need not wait its turn
-                while started and started[0].done():
-                    yield started.popleft().result()
-        except BrokenProcessPool:
-            raise StreamnbError("a worker process was killed, perhaps for lack of memory") from None
-        finally:
-            for child in set(multiprocessing.active_children()) - earlier_children if started else ():
-                child.kill()
+    shares = context.RawArray("d", len(tasks))
+    workers: list[BaseProcess] = []
+    idle: list[Connection] = []
+    busy: dict[Connection, int] = {}
+    answers: dict[int, Answer] = {}
+    started = handed_on = 0
+    try:
+        for _ in range(min(cores, len(tasks))):
+            ours, theirs = context.Pipe()
+            worker = context.Process(target=_work, args=(theirs, shares), daemon=True)
+            worker.start()
+            theirs.close()
+            workers.append(worker)
+            idle.append(ours)
+        while handed_on < len(tasks):
+            try:
+                while idle and started < min(len(tasks), handed_on + len(workers) * _AHEAD_PER_WORKER):
+                    pipe = idle.pop()
+                    pipe.send((started, tasks[started]))
+                    busy[pipe], started = started, started + 1
+                ready = wait(busy, _REDRAW_SECONDS)
+                replies = {pipe: pipe.recv() for pipe in busy if pipe in ready}
+            except (EOFError, OSError):
+                raise StreamnbError("a worker process was killed, perhaps for lack of memory") from None
+            for pipe, reply in replies.items():
+                if isinstance(reply, Exception):
+                    raise reply
+                answers[busy.pop(pipe)] = reply
+                idle.append(pipe)
+            show(sum(shares) / len(tasks))
+            while handed_on in answers:
+                yield answers.pop(handed_on)
+                handed_on += 1
+    finally:
+        for process in workers:
+            process.kill()
+            process.join()
 
 
-def _start_worker(shares: MutableSequence[float]) -> None:
-    global _shares_done
-    _shares_done = shares
+def _work(pipe: Connection, shares: MutableSequence[float]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    while True:
+        number, task = pipe.recv()
+        try:
+            reply = task(partial(shares.__setitem__, number))
+        except Exception as error:
+            error.add_note(traceback.format_exc())
+            reply = error
+        shares[number] = 1.0
+        pipe.send(reply)
 
 
 def _end_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
-
-
-def _run(number: int, task: Task[Answer]) -> Answer:
-    def advance(share: float) -> None:
-        _shares_done[number] = share
-
-    answer = task(advance)
-    advance(1.0)
-    return answer

@@ -151,10 +151,13 @@ def test_a_terminal_sees_progress_and_a_signal_ends_the_workers(rows_csv, number
     arguments = "evaluate", rows_csv, *NB, "--cv", 100, "--repeats", 1_000
     with start_command(*arguments, stderr=terminal, env={"TERM": "xterm"}) as process:
         os.close(terminal)
-        while b"evaluating" not in os.read(screen, 4_096):
-            pass
-        process.send_signal(number)
-        # The workers hold stdout too, so it ends only once they have.
-        assert process.communicate(timeout=30)[0] == b""
+        try:
+            while b"evaluating" not in os.read(screen, 4_096):
+                pass
+            process.send_signal(number)
+            # The workers hold stdout too, so it ends only once they have.
+            assert process.communicate(timeout=30)[0] == b""
+        finally:
+            process.kill()
     os.close(screen)
     assert process.returncode == (-number if number == signal.SIGKILL else 128 + number)
