@@ -9,6 +9,8 @@ VALUES_PER_COLUMN = 255
 KEYS_PER_ROW = 4_096
 PENDING_ROWS = 400_000
 PENDING_BYTES = 32 << 20
+# The default of `--spill-limit`.
+SPILL_BYTES = 8 << 30
 EARLY_LABELS = 500_000
 # A repeated or expired label is recognised as such until so many further rows have stopped waiting.
 REMEMBERED_IDS = 500_000
