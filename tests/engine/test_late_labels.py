@@ -32,19 +32,37 @@ def counts(engine, *names):
 def learning_order(records, wait, default, room):
     """The slow twin of the join: the same stream, as rows to predict and rows to learn at once."""
     order, pending, early, finished, resent, predicted = [], {}, {}, set(), set(), 0
+    recurred, versions, expired, unlabelled = set(), {}, set(), 0
 
     def leave(key):
         _, x, label = pending.pop(key)
         finished.add(key)
+        (expired.discard if label else expired.add)(key)
         if label or default:
             order.append(("learn", x, label or default))
 
+    def is_label(key, x):
+        """For a record that has features too."""
+        if pending[key][1] == x if key in pending else (key, x) in resent:
+            resent.add((key, x))
+            if key not in pending:
+                return True
+        elif 2 * len(recurred) > len(ids):
+            return False
+        elif key not in pending or pending[key][2]:
+            if key in versions:
+                if len(versions[key]) >= 3 and versions[key][-1] != x:
+                    return False
+            elif not (2 * unlabelled > len(ids) if key in pending else key in expired and unlabelled):
+                return False
+        if versions.get(key, [])[-1:] != [x]:
+            versions.setdefault(key, []).append(x)
+        return True
+
+    ids = set()
     for record in records:
         key, x, label = record["id"], record.get("x"), record.get("y")
-        again = label and key in pending and pending[key][1] == x
-        if again:
-            resent.add((key, x))
-        if x is None or again or (label and key not in pending and (key, x) in resent):
+        if x is None or (label and is_label(key, x)):
             if key in pending:
                 pending[key][2] = label
                 if not default:
@@ -57,6 +75,11 @@ def learning_order(records, wait, default, room):
         ]:
             leave(old)
         order.append(("predict", x, None))
+        if key in ids and (key not in pending or pending[key][1] != x):
+            recurred.add(key)
+            versions.pop(key, None)
+        ids.add(key)
+        unlabelled += not label
         if key in pending:
             # A replaced row that has its label is still learned, at its deadline.
             pending = {

@@ -1,10 +1,11 @@
 """The kernels that turn records into steps."""
 
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.key_index import NO_KEY, find
+from streamnb.core.key_index import NO_KEY
 from streamnb.engine.late_labels.deadlines import overdue, take_time
 from streamnb.engine.late_labels.join_state import NEVER, Join
 from streamnb.engine.late_labels.known_ids import EXPIRED, LABELLED, SAMPLED_OUT, remember
+from streamnb.engine.late_labels.label_or_row import ROW, label_or_row, note_label, note_row
 from streamnb.engine.late_labels.odd_labels import claim_early_label, second_label, stray_label
 from streamnb.engine.late_labels.packing import CELL_BYTES
 from streamnb.engine.late_labels.sampling import sample_rank, widen_sample
@@ -14,7 +15,6 @@ from streamnb.engine.late_labels.waiting_rows import (
     discard,
     entries,
     find_row,
-    fingerprint_of,
     give_up_id,
     has_room,
     hold,
@@ -34,10 +34,14 @@ DONE, STEPS_FULL, NO_ROOM, CROWDED, EARLY_FULL, SWEEP = range(6)
 
 
 @kernel
-def pass_through(join: Join, steps: Steps, start: int, stop: int, serve: bool) -> None:
-    """One step per row, on the input's own batch: for rows of which none waits."""
+def pass_through(join: Join, steps: Steps, start: int, stop: int, serve: bool) -> int:
+    """One step per row, on the input's own batch: for rows of which none waits. It stops at a late label."""
     roles, counters = join.roles, join.counters
     for row in range(start, stop):
+        if serve and roles.supervised and roles.id_key[row] != NO_KEY:
+            if label_or_row(join.id_use, row, -1, 0) != ROW:
+                return row
+            note_row(join.id_use, row, -1, 0)
         void = roles.label[row] == VOID
         steps.slot[row], steps.row[row] = NO_LABEL if void else roles.label[row], row
         counters.voided_rows += void
@@ -50,6 +54,7 @@ def pass_through(join: Join, steps: Steps, start: int, stop: int, serve: bool) -
             remember(join.ids, roles.id_key[row], LABELLED)
         else:
             counters.unserved += 1
+    return stop
 
 
 @inner
@@ -87,6 +92,8 @@ def _predict(join: Join, row: int, earlier: int, features: int) -> int:
     join.text_end = text_end
 
     key, defaults = roles.id_key[row], join.default != NO_LABEL
+    if key != NO_KEY:
+        note_row(join.id_use, row, earlier, features)
     slot = claim_early_label(join.ids, key, roles.label[row])
     waits = defaults or (join.delay > 0 if slot != NO_LABEL else key != NO_KEY)
     if slot == VOID:
@@ -143,7 +150,7 @@ def join_rows(join: Join) -> int:
             waiting.oldest += 1
 
         row, entry, features, key, slot = join.row, -1, 0, NO_KEY, NO_LABEL
-        late = again = False
+        late, reason = False, ROW
         if due < 0 and row < join.stop:
             if len(join.times) and not roles.labels_only and join.timed_row < row:
                 join.timed_row = row
@@ -154,10 +161,8 @@ def join_rows(join: Join) -> int:
                 entry = find_row(waiting, key)
                 features = 0 if late else fingerprint(roles, row)
                 if slot != NO_LABEL and not late:
-                    again = entry >= 0 and fingerprint_of(waiting, entry) == features
-                    late = again or (
-                        entry < 0 and counters.resent > 0 and find(ids.finished, key ^ features) >= 0
-                    )
+                    reason = label_or_row(join.id_use, row, entry, features)
+                    late = reason != ROW
 
         if due < 0:
             crowded = waiting.rows > join.most_rows or waiting.bytes > join.most_bytes
@@ -195,10 +200,8 @@ def join_rows(join: Join) -> int:
             set_label(waiting, entry, slot)
             if slot == VOID or (first and entry < waiting.matured and not defaults):
                 join.ready = entry
-        if again:
-            # Should the row come a third time, it is a repeated label and no new row.
-            counters.resent += 1
-            remember(ids, key ^ features, LABELLED)
+        if reason != ROW:
+            note_label(join.id_use, row, reason, entry, features)
         counters.late_labels += late
         join.row += 1
     return STEPS_FULL

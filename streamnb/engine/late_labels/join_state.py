@@ -5,6 +5,7 @@ from streamnb.core.sections import Section
 from streamnb.core.state import Floats, State
 from streamnb.engine.counters import Counters
 from streamnb.engine.late_labels.known_ids import KnownIds
+from streamnb.engine.late_labels.label_or_row import IdUse
 from streamnb.engine.late_labels.waiting_rows import WaitingRows
 from streamnb.engine.roles.row_roles import RowRoles
 from streamnb.engine.steps import Steps
@@ -17,6 +18,7 @@ class Join(State):
     steps: Steps
     waiting: WaitingRows
     ids: KnownIds
+    id_use: IdUse
     counters: Counters
 
     delay: int

@@ -17,6 +17,7 @@ from streamnb.engine.counters import Counters
 from streamnb.engine.late_labels import join_kernel
 from streamnb.engine.late_labels.join_state import NEVER, Join
 from streamnb.engine.late_labels.known_ids import KnownIds
+from streamnb.engine.late_labels.label_or_row import IdUse
 from streamnb.engine.late_labels.sampling import thin_sample
 from streamnb.engine.late_labels.store import WaitingStore
 from streamnb.engine.roles.label_book import NO_LABEL
@@ -45,6 +46,7 @@ class Joiner(Saved):
         self.store = store
         self.join = join = Join()
         join.roles, join.waiting, join.counters, join.ids = roles, store.table, counters, KnownIds(counters)
+        join.id_use = IdUse(roles, store.table, join.ids)
         join.default, join.delay = NO_LABEL, config.delay
         join.wait_rows = int(min(wait.amount, NEVER)) if wait and not self._timed else NEVER
         join.wait_seconds = wait.amount if wait and self._timed else math.inf
@@ -79,6 +81,7 @@ class Joiner(Saved):
     def restored(self) -> None:
         join = self.join
         join.ids.restored()
+        join.id_use.restored()
         self._names = {column_key(name): name for name in self._saved_names}
         if not self._config.learn and not self._config.delay:
             # Labels that earlier runs hold back for a deadline are left for a run that can learn them.
@@ -108,8 +111,9 @@ class Joiner(Saved):
         if len(self._in_place.slot) < batch.rows:
             self._in_place = Steps(batch, batch.rows, self._config.explain)
         self._in_place.work.batch = batch
-        join_kernel.pass_through(self.join, self._in_place, start, stop, serve)
-        return (Span(self._in_place, start, stop),)
+        end = join_kernel.pass_through(self.join, self._in_place, start, stop, serve)
+        passed = (Span(self._in_place, start, end),)
+        return passed if end == stop else itertools.chain(passed, self._joined(batch, end, stop))
 
     def _joined(self, batch: Batch, start: int, stop: int) -> Iterator[Span]:
         join = self.join

@@ -56,7 +56,7 @@ class ColumnRoles(State):
     gap: int
     longest_gap: int
 
-    section = Section("label_column", 1, label_seen=bool, gap=int, longest_gap=int)
+    section = Section("label_column", 2, label_seen=bool, gap=int, longest_gap=int)
 
     def __init__(self, config: EngineConfig, asked: EngineConfig, supervised: bool) -> None:
         """`asked` is `config` without what it took from a saved state."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from streamnb.core.saved import SavedSection, Snapshot
-from streamnb.storage.migrations import format_1
+from streamnb.storage.migrations import format_1, id_use
 
 # By the format's number: from its entries to sections.
 EARLIER_FORMATS: dict[int, Callable[[dict[str, Any]], Snapshot]] = {1: format_1.to_sections}
@@ -22,6 +22,7 @@ STEPS: dict[tuple[str, int], Upgrade] = {
     ("settings", 1): _adding(void_label=None),
     ("counters", 1): _adding(voided_rows=0),
     ("daemon.progress", 1): _adding("config", void_label=None),
+    ("label_column", 1): id_use.add_sections,
 }
 
 
