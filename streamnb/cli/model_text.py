@@ -28,6 +28,8 @@ def _overview(model: dict[str, Any]) -> list[str]:
     ]
     if counts["pending"]:
         rows.append(("pending", f"{counted(counts['pending'], 'row')} without a label yet"))
+    if counts["stray_times"]:
+        rows.append(("clock", f"{counted(counts['stray_times'], 'record')} had a stray time"))
     if ranking and model["scores"]["lopsided"]:
         figures = f"average precision {percent(ranking['average_precision'])}, AUC {percent(ranking['auc'])}"
         rows.append(("rare class", f"{shortened(ranking['name'])}: {figures}"))

@@ -24,6 +24,7 @@ _LABEL_TROUBLE = {
     "repeated_labels": ("label", "repeated"),
     "corrected_labels": ("label", "corrected"),
     "unmatched_labels": ("label", "matched no row"),
+    "stray_times": ("record", "had a stray time"),
 }
 
 log = logging.getLogger("streamnb")

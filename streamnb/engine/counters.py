@@ -31,6 +31,7 @@ class Counters(State):
     replaced_rows: int
     sampled_out: int
     voided_rows: int
+    stray_times: int
     reused_ids: int  # rows that came under the id of an earlier one
     resent: int  # late labels that came as the whole row
 
@@ -54,6 +55,7 @@ class Counters(State):
         replaced_rows=int,
         sampled_out=int,
         voided_rows=int,
+        stray_times=int,
         reused_ids=int,
         resent=int,
     )

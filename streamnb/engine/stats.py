@@ -32,6 +32,7 @@ class Counts(NamedTuple):
     replaced_rows: int = 0  # were pending when another row took their id
     sampled_out: int = 0  # rows left out of the hash sample
     voided_rows: int = 0  # had `--void-label`, at once or later
+    stray_times: int = 0  # records whose time was far from the bulk's, and did not move the clock
 
 
 @dataclass(frozen=True)

@@ -84,6 +84,9 @@ SHARD_METRICS = (
         },
         "reason",
     ),
+    ShardMetric(
+        "stray_times_total", "Records whose time was far from the event clock.", f"{_COUNTS}.stray_times"
+    ),
     ShardMetric("drift_events_total", "Times that the error rose for good.", f"{_MODEL}.drift_events"),
     ShardMetric("window_rows", "Labelled rows in the window.", f"{_MODEL}.window_rows"),
     ShardMetric("attributes", "Columns that the model knows.", f"{_MODEL}.columns"),

@@ -2,7 +2,7 @@
 
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.key_index import NO_KEY
-from streamnb.engine.late_labels.deadlines import overdue, take_time
+from streamnb.engine.late_labels.deadlines import overdue, read_clock
 from streamnb.engine.late_labels.join_state import NEVER, Join
 from streamnb.engine.late_labels.known_ids import EXPIRED, LABELLED, SAMPLED_OUT, remember
 from streamnb.engine.late_labels.label_or_row import ROW, label_or_row, note_label, note_row
@@ -123,7 +123,7 @@ def _predict(join: Join, row: int, earlier: int, features: int) -> int:
         ticket = ticket_of(waiting, entry)
         set_label(waiting, entry, slot)
         if len(join.times):
-            set_time(waiting, entry, join.clock)
+            set_time(waiting, entry, join.clock.latest)
     add_step(join.steps, row, NO_LABEL if waits else slot, entry, ticket)
     counters.predictions += 1
     return DONE
@@ -154,7 +154,7 @@ def join_rows(join: Join) -> int:
         if due < 0 and row < join.stop:
             if len(join.times) and not roles.labels_only and join.timed_row < row:
                 join.timed_row = row
-                take_time(join, join.times[row])
+                read_clock(join, row)
             key, slot = roles.id_key[row], roles.label[row]
             late = roles.label_only[row]
             if key != NO_KEY:

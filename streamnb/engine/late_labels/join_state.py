@@ -4,6 +4,7 @@ from streamnb.core.batch import Batch
 from streamnb.core.sections import Section
 from streamnb.core.state import Floats, State
 from streamnb.engine.counters import Counters
+from streamnb.engine.late_labels.clock_state import EventClock
 from streamnb.engine.late_labels.known_ids import KnownIds
 from streamnb.engine.late_labels.label_or_row import IdUse
 from streamnb.engine.late_labels.waiting_rows import WaitingRows
@@ -20,10 +21,10 @@ class Join(State):
     ids: KnownIds
     id_use: IdUse
     counters: Counters
+    clock: EventClock
 
     delay: int
     wait_rows: int
-    wait_seconds: float  # infinite unless the wait is a duration
     default: int  # the slot of `--default-label`, or `NO_LABEL`
     held_before: int  # rows predicted before so many keep the labels that they hold
     most_rows: int
@@ -39,9 +40,7 @@ class Join(State):
     room_needed: int
     ready: int  # an entry that has just got its label and is learned next, or -1
 
-    clock: float  # the latest event time; NaN before the first
-    doubted_time: float
     share: float  # of the ids, that the hash sample keeps
     share_set_at: int
 
-    section = Section("join", 1, clock=float, doubted_time=float, share=float, share_set_at=int)
+    section = Section("join", 2, share=float, share_set_at=int)

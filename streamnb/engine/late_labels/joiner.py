@@ -15,6 +15,7 @@ from streamnb.core.sections import At, Section
 from streamnb.engine.config import EngineConfig
 from streamnb.engine.counters import Counters
 from streamnb.engine.late_labels import join_kernel
+from streamnb.engine.late_labels.clock_state import EventClock
 from streamnb.engine.late_labels.join_state import NEVER, Join
 from streamnb.engine.late_labels.known_ids import KnownIds
 from streamnb.engine.late_labels.label_or_row import IdUse
@@ -49,9 +50,9 @@ class Joiner(Saved):
         join.id_use = IdUse(roles, store.table, join.ids)
         join.default, join.delay = NO_LABEL, config.delay
         join.wait_rows = int(min(wait.amount, NEVER)) if wait and not self._timed else NEVER
-        join.wait_seconds = wait.amount if wait and self._timed else math.inf
+        join.clock = EventClock(wait.amount if wait and self._timed else math.inf)
         join.most_rows, join.most_bytes = config.pending_rows, config.pending_bytes
-        join.ready, join.share, join.clock, join.doubted_time = -1, 1.0, math.nan, math.nan
+        join.ready, join.share = -1, 1.0
         join.steps = Steps(Batch(0, 0), 0, config.explain)
 
     @property
@@ -90,7 +91,7 @@ class Joiner(Saved):
             join.share = 1.0
         if not self.store.restored(self._timed):
             # Rows that have no time begin their wait with the next record that has one.
-            join.clock = math.nan
+            join.clock = EventClock(join.clock.wait)
 
     def forget_label(self, slot: int) -> None:
         """The slot has passed to another label, so what is held under it has lost its meaning."""
@@ -101,6 +102,8 @@ class Joiner(Saved):
         if self._timed:
             self.join.timed_row = -1
             self.join.times = np.zeros(1) if labels_only else self._event_times(batch)
+            if not labels_only:
+                self.join.clock.listen_to(batch.id_prefix)
 
     def steps(self, batch: Batch, start: int, stop: int, serve: bool) -> Iterable[Span]:
         """The steps for some rows whose roles are read, in portions. Carry out each before the next."""
@@ -170,7 +173,7 @@ class Joiner(Saved):
         cells = slice(batch.offsets[batch.rows])
         spelled = (batch.column[cells] == column_key(column)) & (batch.end[cells] > batch.start[cells])
         unread = np.isnan(times)
-        if spelled.sum() > batch.rows - unread.sum() or (unread.all() and math.isnan(self.join.clock)):
+        if spelled.sum() > batch.rows - unread.sum() or (unread.all() and math.isnan(self.join.clock.now)):
             self._warnings.setdefault(
                 "time",
                 f"some records have no readable time in {column!r}, and take the time of the one before:"

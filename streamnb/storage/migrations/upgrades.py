@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from streamnb.core.saved import SavedSection, Snapshot
-from streamnb.storage.migrations import format_1, id_use
+from streamnb.storage.migrations import deadlines, format_1, id_use
 
 # By the format's number: from its entries to sections.
 EARLIER_FORMATS: dict[int, Callable[[dict[str, Any]], Snapshot]] = {1: format_1.to_sections}
@@ -20,7 +20,8 @@ def _adding(inside: str | None = None, /, **defaults: Any) -> Upgrade:
 # By a section's name and version: changes its fields to the next version's. It may add or drop sections too.
 STEPS: dict[tuple[str, int], Upgrade] = {
     ("settings", 1): _adding(void_label=None),
-    ("counters", 1): _adding(voided_rows=0),
+    ("counters", 1): _adding(voided_rows=0, stray_times=0),
+    ("join", 1): deadlines.split_off_clock,
     ("daemon.progress", 1): _adding("config", void_label=None),
     ("label_column", 1): id_use.add_sections,
 }
