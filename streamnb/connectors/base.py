@@ -25,6 +25,10 @@ class Source(Protocol):
     # `open` can go back to a saved position. What comes from any other source is journalled.
     rereadable: bool
 
+    @property
+    def unread_since(self) -> float:
+        """On the monotonic clock: whatever reached the source before this time has been delivered."""
+
     async def open(self, saved: Position) -> bool:
         """Get ready to read. Returns whether it carries on with input that an earlier job left half done."""
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 from streamnb.core.batch import Batch
@@ -11,6 +12,16 @@ from streamnb.formats.parsed import Bookmark, Parsed
 # Where a source or a sink stands, as values that JSON can hold. It is merged into the saved position key by
 # key, so each kind of connector uses keys of its own, and finds none of them the first time.
 Position = dict[str, Any]
+# On the monotonic clock, the time of whatever a source already held when it was opened.
+BACKLOG = 0.0
+
+
+class Deadlines(IntEnum):
+    """What a step does about rows whose wait is over. Journals hold these numbers."""
+
+    PASS = 0
+    HOLD = 1  # their labels may be unread
+    CATCH_UP = 2  # the step has no records, and ends the waits that were held
 
 
 class Raw(NamedTuple):
@@ -36,6 +47,9 @@ class Delivery:
     raw: Raw | None = None
     # For a sink that knows the source: Kafka's partition and keys.
     origin: Any = None
+    # The earliest and the latest time at which its records can have reached the source.
+    written: tuple[float, float] = (BACKLOG, BACKLOG)
+    deadlines: Deadlines = Deadlines.PASS
 
     @property
     def rows(self) -> int:
@@ -85,6 +99,15 @@ class Delivery:
             further_parts=[part for part in self.parsed.further_parts if part.position >= position],
         )
         return replace(self, parsed=parsed, fraction=self.fraction * (1 - row / (self.rows or 1)))
+
+    def emptied(self) -> "Delivery":
+        """One without records, that follows this one."""
+        return replace(self, parsed=Parsed.empty(), raw=None, arrived=time.perf_counter(), fraction=0.0)
+
+    def noting(self, notes: Position) -> "Delivery":
+        """With further keys in its position."""
+        resume = self.resume
+        return replace(self, resume=lambda first: {**resume(first), **notes})
 
     def _rows_before(self, position: int) -> int:
         return int(self.parsed.batch.position[: self.rows].searchsorted(position))

@@ -7,9 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from streamnb.connectors.call_thread import CallThread
-from streamnb.connectors.delivery import Delivery, Position
+from streamnb.connectors.delivery import BACKLOG, Delivery, Position
 from streamnb.connectors.read_files import Plan, Reading, plan_readings
-from streamnb.core.batch import Batch
 from streamnb.core.errors import StreamnbError
 from streamnb.formats.framing.file import FileReader
 from streamnb.formats.parsed import Hints, Parsed
@@ -24,6 +23,7 @@ class FileSource:
 
     live = False
     rereadable = True
+    unread_since = BACKLOG
 
     def __init__(
         self, paths: list[Path], hints: Hints, remember: bool = False, scored_into: str = ""
@@ -105,8 +105,6 @@ class FileSource:
                 yield delivery.without_those_before(reading.skip_to) if reading.skip_to else delivery
                 arrived = time.perf_counter()
         reading = replace(reading, finished=True)
-        nothing = Parsed(Batch(0, 0), lambda _: (0, b""))
-        yield Delivery(
-            nothing, str(path), partial(resume, reading, reading), fraction_done=start + reading.size / total
-        )
+        done = start + reading.size / total
+        yield Delivery(Parsed.empty(), str(path), partial(resume, reading, reading), fraction_done=done)
         return reading

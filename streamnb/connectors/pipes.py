@@ -5,6 +5,7 @@ import contextlib
 import fcntl
 import io
 import logging
+import math
 import os
 import select
 import time
@@ -13,7 +14,7 @@ from typing import Any
 
 from streamnb.connectors.base import Lines
 from streamnb.connectors.call_thread import CallThread
-from streamnb.connectors.delivery import Delivery, Position, Raw
+from streamnb.connectors.delivery import BACKLOG, Delivery, Position, Raw
 from streamnb.core.errors import StreamnbError, UsageError
 from streamnb.formats.decoders.scan import WINDOW_BYTES
 from streamnb.formats.framing.compression import decompressed
@@ -26,6 +27,9 @@ STALL_SECONDS = 3.0
 # With half a record carried over from the last read, this still makes one batch.
 _READ_BYTES = WINDOW_BYTES * 15 // 16
 _WRITE_BYTES = 1 << 16
+# A pipe that starts with so many bytes holds a backlog, until its reader has waited for so long in all.
+_BACKLOG_BYTES = 1 << 15
+_BACKLOG_SECONDS = 1.0
 
 log = logging.getLogger("streamnb")
 
@@ -46,15 +50,31 @@ class _Interruptible(io.RawIOBase):
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._alarm, self._trigger = os.pipe()
+        # When it last stopped being empty. Infinite while it is.
+        self.filled_at = BACKLOG
+        self._backlog_seconds: float | None = None
+
+    @property
+    def in_backlog(self) -> bool:
+        return (self._backlog_seconds or 0.0) > 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        ready, _, _ = select.select([self._descriptor, self._alarm], [], [])
+        watched = [self._descriptor, self._alarm]
+        if not (ready := select.select(watched, [], [], 0)[0]):
+            self.filled_at, started = math.inf, time.monotonic()
+            ready = select.select(watched, [], [])[0]
+            self.filled_at = time.monotonic()
+            if self._backlog_seconds:
+                self._backlog_seconds -= self.filled_at - started
         if self._alarm in ready:
             raise _StoppedError
-        return os.readv(self._descriptor, [buffer])
+        count = os.readv(self._descriptor, [buffer])
+        if self._backlog_seconds is None:
+            self._backlog_seconds = _BACKLOG_SECONDS if count >= _BACKLOG_BYTES else 0.0
+        return count
 
     def interrupt(self) -> None:
         if not self.closed:
@@ -81,12 +101,16 @@ class PipeSource:
             descriptor = os.dup(0) if place == "-" else os.open(place, os.O_RDONLY | os.O_NONBLOCK)
         _enlarge(descriptor)
         self._pipe = _Interruptible(descriptor)
-        self._buffered: io.BufferedReader = io.BufferedReader(self._pipe)
+        self._buffered: io.BufferedReader = io.BufferedReader(self._pipe, _BACKLOG_BYTES)
         self._thread = CallThread("read")
         self._deliveries = self._deliver()
         # What the reader has been given and has not consumed, and its state before that.
         self._unconsumed: list[bytes] = []
         self._bookmark: Bookmark = {}
+
+    @property
+    def unread_since(self) -> float:
+        return self._pipe.filled_at
 
     async def open(self, saved: Position) -> bool:
         return False
@@ -124,13 +148,14 @@ class PipeSource:
         yield from self._package(reader.finish())
 
     def _package(self, batches: Iterator[Parsed]) -> Iterator[Delivery]:
-        arrived = time.perf_counter()
+        arrived, pipe = time.perf_counter(), self._pipe
+        written = (BACKLOG, BACKLOG) if pipe.in_backlog else (pipe.filled_at, time.monotonic())
         for parsed in batches:
             # The bytes beyond the batch go along, as the reader may have looked ahead at them.
             raw = Raw(self._bookmark, b"".join(self._unconsumed))
             self._unconsumed = [raw.data[parsed.bookmark["offset"] - self._bookmark.get("offset", 0) :]]
             self._bookmark = parsed.bookmark
-            yield Delivery(parsed, self._name, lambda _: {}, arrived=arrived, raw=raw)
+            yield Delivery(parsed, self._name, lambda _: {}, arrived=arrived, raw=raw, written=written)
 
 
 class PipeSink:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from streamnb.connectors.delivery import Deadlines
 from streamnb.engine.engine import Engine
 from streamnb.engine.results import Step
 from streamnb.engine.stats import EngineStats
@@ -45,13 +46,19 @@ class Processor:
         if self.writer is not None:
             self.writer.warm_up()
 
-    def process(self, parsed: Parsed, labels: bool = False) -> Processed:
+    def process(
+        self, parsed: Parsed, labels: bool = False, deadlines: Deadlines = Deadlines.PASS
+    ) -> Processed:
         """`labels` says that the records come from the second source."""
         started, batch = time.perf_counter(), parsed.batch
         if parsed.columns and parsed.columns != self._columns and not labels:
             self.engine.expect_columns(parsed.columns, parsed.default_label)
             self._columns = parsed.columns
-        step = self.engine.step_labels(batch) if labels else self.engine.step(batch)
+        self.engine.hold_deadlines(deadlines is Deadlines.HOLD)
+        if deadlines is Deadlines.CATCH_UP:
+            step = self.engine.end_overdue_waits()
+        else:
+            step = self.engine.step_labels(batch) if labels else self.engine.step(batch)
         self.engine.count_refused(len(parsed.rejects))
         rejects = parsed.rejects + [parsed.reject(*refusal) for refusal in step.refused]
         processed = Processed(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamnb.connectors.delivery import Delivery, Position, slice_rows
+from streamnb.connectors.delivery import Deadlines, Delivery, Position, slice_rows
 from streamnb.core.batch import Batch
 from streamnb.core.saved import Snapshot, assign_fields, fields_of
 from streamnb.core.sections import Array, Axis, Dict, Section, UpTo
@@ -18,12 +18,13 @@ from streamnb.storage.journal import Entry
 
 # A job's channels: its sources and its sinks.
 INPUT, LABELS, OUTPUT, REJECTS = "input", "labels", "output", "rejects"
+# What the merge with `--labels` keeps in the input's position.
+FILLED_BLOCK = "filled_block"
 
 PROGRESS = Section(
     "daemon.progress",
     2,
     positions=dict,
-    filled_block=int | None,
     config=Dict(each.name for each in fields(EngineConfig)),
     hints=Dict(each.name for each in fields(Hints)),
     blank=bool,
@@ -53,7 +54,6 @@ _BATCH = Section(
 @dataclass
 class Progress:
     positions: dict[str, Position] = field(default_factory=dict)
-    filled_block: int | None = None
     # The `EngineConfig` and `Hints` that the journal is to be redone with. The next job's may differ.
     config: dict[str, Any] = field(default_factory=lambda: asdict(EngineConfig()))
     hints: dict[str, Any] = field(default_factory=lambda: asdict(Hints()))
@@ -94,6 +94,7 @@ class Journalled(NamedTuple):
     position: Position
     reject_lines: bytes
     unreadable: int  # how many records the reader refused
+    deadlines: Deadlines
 
 
 def to_entry(delivery: Delivery, channel: str, reject_lines: bytes) -> Entry:
@@ -103,6 +104,7 @@ def to_entry(delivery: Delivery, channel: str, reject_lines: bytes) -> Entry:
         "position": delivery.resume(None),
         "rejects": reject_lines.decode(),
         "unreadable": len(parsed.rejects),
+        "deadlines": delivery.deadlines,
     }
     if delivery.raw is None:
         notes.update(columns=parsed.columns, label=parsed.default_label, names=list(batch.names.items()))
@@ -126,6 +128,7 @@ def from_entry(entry: Entry, hints: Hints) -> Journalled:
         batch.names, columns, label = dict(notes["names"]), notes["columns"], notes["label"]
     # The entry holds its rejects ready-made, so no record has to be found again.
     parsed = Parsed(batch, lambda _: (0, b""), columns=columns, default_label=label)
+    deadlines = Deadlines(notes.get("deadlines", Deadlines.PASS))
     return Journalled(
-        parsed, notes["role"], notes["position"], notes["rejects"].encode(), notes["unreadable"]
+        parsed, notes["role"], notes["position"], notes["rejects"].encode(), notes["unreadable"], deadlines
     )

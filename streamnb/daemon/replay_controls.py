@@ -54,6 +54,10 @@ class _WrappedSource:
         self._stopped = asyncio.Event()
         self._warned = False
 
+    @property
+    def unread_since(self) -> float:
+        return self._source.unread_since
+
     async def open(self, saved: Position) -> bool:
         return await self._source.open(saved)
 
@@ -108,8 +112,7 @@ class BoundedSource(_WrappedSource):
                 self._started = start is not None
                 # The engine gets even a delivery that is all left out, for its header and its position.
                 delivery = delivery.without_those_before(sys.maxsize if start is None else start)
-            resume, passed = delivery.resume, {"passed": self.position()["passed"]}
-            return replace(delivery, resume=lambda first: {**resume(first), **passed})  # noqa: B023
+            return delivery.noting({"passed": self.position()["passed"]})
         if not self._started and not self._stopped.is_set():
             log.warning("no unread record reaches --from, so none was replayed")
         return None
@@ -132,6 +135,10 @@ class PacedSource(_WrappedSource):
         self._due = np.zeros(0)  # for each row held, on the monotonic clock
         self._origin: tuple[float, float] | None = None  # the first event time, and when it was read
 
+    @property
+    def unread_since(self) -> float:
+        return time.monotonic()
+
     async def read(self) -> Delivery | None:
         if self._held is None:
             if (delivery := await self._source.read()) is None:
@@ -145,7 +152,7 @@ class PacedSource(_WrappedSource):
         else:
             delivery, self._held = self._held.split(int(self._held.parsed.batch.position[ready]))
             self._due = self._due[ready:]
-        return replace(delivery, arrived=time.perf_counter())
+        return replace(delivery, arrived=time.perf_counter(), written=(time.monotonic(),) * 2)
 
     def _schedule(self, times: Floats) -> Floats:
         known = np.isfinite(times)

@@ -53,7 +53,7 @@ class Recovery:
             self.progress.move(step.channel, step.position)
             self.progress.blank = False
             self._engine.count_refused(step.unreadable)
-            yield processor.process(step.parsed, labels=step.channel == LABELS), step.reject_lines
+            yield processor.process(step.parsed, step.channel == LABELS, step.deadlines), step.reject_lines
 
     def snapshot(self) -> Snapshot:
         return self.progress.added_to(self._engine.snapshot() if self._engine else self._save.snapshot)

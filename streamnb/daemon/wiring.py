@@ -14,7 +14,7 @@ from streamnb.connectors.kafka.address import is_kafka
 from streamnb.connectors.pipes import PipeSink, PipeSource
 from streamnb.core.errors import UsageError
 from streamnb.daemon.job import Job
-from streamnb.daemon.progress import INPUT, LABELS, OUTPUT, REJECTS, Progress
+from streamnb.daemon.progress import FILLED_BLOCK, INPUT, LABELS, OUTPUT, REJECTS, Progress
 from streamnb.daemon.replay_controls import BoundedSource, PacedSource, parse_bound
 from streamnb.engine.config import EngineConfig
 from streamnb.engine.roles.column_roles import USUAL_LABELS
@@ -61,7 +61,7 @@ async def open_sources(sources: Mapping[str, Source], progress: Progress) -> boo
         carries_on[channel] = await source.open(progress.position(channel))
         progress.move(channel, source.position())
     if not carries_on[INPUT]:
-        progress.filled_block = None
+        progress.positions[INPUT].pop(FILLED_BLOCK, None)
     return any(carries_on.values())
 
 

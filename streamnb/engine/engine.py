@@ -104,13 +104,24 @@ class Engine(Saved):
         step.warnings = self.take_warnings()
         return step
 
+    def hold_deadlines(self, held: bool) -> None:
+        """Whether the next steps must keep overdue rows waiting, since their labels may be unread."""
+        self.joiner.join.labels_unread = held
+
+    def end_overdue_waits(self) -> Step:
+        """End the waits that were held, without a further record."""
+        for planned in self.joiner.overdue_steps():
+            for done in self.learner.run(planned, self.config.learn):
+                score_steps(self.scores, *done, len(self.classes))
+        return Step(warnings=self.take_warnings())
+
     def count_refused(self, records: int) -> None:
         """Records that were refused before they reached the engine count as consumed too."""
         self.counters.refused += records
 
     @property
     def label_room(self) -> int:
-        """How many more labels `step_labels` can take without giving up an early one."""
+        """How many more labels `step_labels` can take without giving up one that may yet be claimed."""
         return self.joiner.label_room
 
     def finish(self) -> list[str]:

@@ -56,6 +56,10 @@ class Parsed:
     # More of a record that was refused earlier. They go with the rejects, but are not counted.
     further_parts: list[Reject] = field(default_factory=list)
 
+    @classmethod
+    def empty(cls) -> "Parsed":
+        return cls(Batch(0, 0), lambda _: (0, b""))
+
     def reject(self, row: int, reason: str, message: str) -> Reject:
         """Refuse a row of the batch after all."""
         line, record = self.locate(row)

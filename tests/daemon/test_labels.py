@@ -5,7 +5,7 @@ import os
 import threading
 
 from streamnb.core import limits
-from streamnb.daemon.loop import merge
+from streamnb.daemon.loop import label_order
 from tests.daemon.jobs import (
     HEADER,
     PATIENCE,
@@ -44,7 +44,7 @@ def test_labels_on_a_pipe_wait_for_a_backlog_and_none_is_lost(tmp_path):
 
 
 def test_live_labels_are_not_held_up_for_ever_by_labels_whose_rows_never_come(tmp_path, monkeypatch):
-    monkeypatch.setattr(merge, "QUIET_SECONDS", 0.1)
+    monkeypatch.setattr(label_order, "QUIET_SECONDS", 0.1)
     os.mkfifo(rows := tmp_path / "rows")
     os.mkfifo(labels := tmp_path / "labels")
     # More than the engine and the queues can hold.

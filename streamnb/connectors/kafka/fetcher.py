@@ -14,6 +14,7 @@ from typing import Any
 from aiokafka.errors import OffsetOutOfRangeError
 from aiokafka.protocol.fetch import FetchRequest
 
+from streamnb.connectors.kafka.arrivals import Arrivals
 from streamnb.connectors.kafka.cluster import Node, Unavailable, check
 from streamnb.connectors.kafka.offset_range import UNREADABLE, OffsetRange, committed_batches, unpack
 from streamnb.connectors.kafka.topic import EARLIEST, READ_COMMITTED, Topic
@@ -47,6 +48,11 @@ class FetchBuffer:
     # The end of the partition's committed messages, once a broker has told us.
     latest: int | None = None
     packed: deque[Iterator[OffsetRange]] = field(default_factory=deque)
+    arrivals: Arrivals = field(default_factory=Arrivals)
+
+    def note_latest(self, latest: int, backlog: bool = False) -> None:
+        self.latest = latest
+        self.arrivals.note_end(latest, backlog)
 
     @property
     def complete(self) -> bool:
@@ -112,7 +118,7 @@ class Fetcher:
                 await self._cross_gap(partition)
                 continue
             buffer = self._buffers[partition]
-            buffer.latest = latest
+            buffer.note_latest(latest)
             try:
                 batches, stop = committed_batches(data or b"", aborted or ())
             except UNREADABLE as error:

@@ -1,17 +1,17 @@
 """A topic as a source of records."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
 from streamnb.connectors.call_thread import CallThread
-from streamnb.connectors.delivery import Delivery, Position
+from streamnb.connectors.delivery import BACKLOG, Delivery, Position
 from streamnb.connectors.kafka.offset_range import OffsetRange
 from streamnb.connectors.kafka.topic import EARLIEST, LATEST, Topic
 from streamnb.connectors.kafka.topic_reader import TopicReader
-from streamnb.core.batch import Batch
 from streamnb.formats.framing.messages import MessageReader
 from streamnb.formats.parsed import Hints, Parsed
 from streamnb.telemetry.monitor import Monitor
@@ -43,7 +43,7 @@ def parse_messages(reader: MessageReader, offset_range: OffsetRange) -> list[Par
     """Never empty, so that even a range without messages moves the position."""
     id_prefix = f"{offset_range.partition}:"
     parts = reader.read(offset_range.values, offset_range.offsets, offset_range.seconds, id_prefix)
-    return list(parts) or [Parsed(Batch(0, 0), lambda _: (0, b""))]
+    return list(parts) or [Parsed.empty()]
 
 
 class KafkaSource:
@@ -79,6 +79,12 @@ class KafkaSource:
         self._watching: list[asyncio.Task[None]] = []
         self._first_lag = self._reported_lag = 0
         self._stopped = False
+        # When the range that has left the reader, and is not yet all delivered, was written at the earliest.
+        self._in_hand_since = math.inf
+
+    @property
+    def unread_since(self) -> float:
+        return min(self._in_hand_since, self._reader.unread_since) if self.live else BACKLOG
 
     async def open(self, saved: Position) -> bool:
         topic, span = self._topic, self._span
@@ -92,6 +98,7 @@ class KafkaSource:
         starts = await topic.offsets(self._own_partitions(), EARLIEST) | known
         if span is None:
             self._reader.add(starts)
+            self._reader.note_latest(await topic.offsets(starts, LATEST), backlog=True)
             self._watching.append(asyncio.create_task(self._watch()))
         else:
             ends = await topic.offsets(self._own_partitions(), LATEST)
@@ -118,6 +125,8 @@ class KafkaSource:
             for watch in self._watching:
                 if watch.done():
                     watch.result()
+        if len(self._parsed) == 1:
+            self._in_hand_since = math.inf
         return self._parsed.popleft()
 
     def stop(self) -> None:
@@ -149,11 +158,15 @@ class KafkaSource:
         name = f"topic {self._topic.name}, partition {offset_range.partition}"
         done = 1 - self._reader.lag / self._first_lag if self._first_lag else None
         position = self.position()
+        written = self._reader.written(offset_range) if self.live else (BACKLOG, BACKLOG)
+        self._in_hand_since = written[0]
         parts = await self._thread.run(parse_messages, self._messages, offset_range)
         for parsed in parts:
             stop = offset_range.stop if parsed is parts[-1] else parsed.bookmark["offset"]
             resume = self._resumer(position, offset_range.partition, stop)
-            self._parsed.append(Delivery(parsed, name, resume, "offset", arrived, done, origin=offset_range))
+            self._parsed.append(
+                Delivery(parsed, name, resume, "offset", arrived, done, origin=offset_range, written=written)
+            )
 
     def _resumer(self, position: Position, partition: int, stop: int) -> Callable[[int | None], Position]:
         def resume(first_unread: int | None) -> Position:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -68,10 +69,24 @@ class TopicReader:
             for partition, buffer in self._buffers.items()
         )
 
-    def note_latest(self, offsets: Mapping[int, int]) -> None:
+    def note_latest(self, offsets: Mapping[int, int], backlog: bool = False) -> None:
         """Keeps `lag` true while nothing is being fetched."""
         for partition, offset in offsets.items():
-            self._buffers[partition].latest = offset
+            self._buffers[partition].note_latest(offset, backlog)
+
+    @property
+    def unread_since(self) -> float:
+        """On the monotonic clock: every message from before this time has been taken."""
+        starts = (self._buffers[number].arrivals.written(at)[0] for number, at in self.positions.items())
+        return min(starts, default=math.inf)
+
+    def written(self, offset_range: OffsetRange) -> tuple[float, float]:
+        """Between which times the range that was just taken was written."""
+        arrivals, last = self._buffers[offset_range.partition].arrivals, offset_range.stop - 1
+        first = int(offset_range.offsets[0]) if len(offset_range) else last
+        earliest, latest = arrivals.written(first)[0], min(arrivals.written(last)[1], time.monotonic())
+        arrivals.forget_before(offset_range.stop)
+        return earliest, latest
 
     @property
     def finished(self) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from streamnb.connectors.base import Lines
 from streamnb.connectors.call_thread import CallThread
-from streamnb.connectors.delivery import Delivery
+from streamnb.connectors.delivery import Deadlines, Delivery
 from streamnb.core.errors import StreamnbError
 from streamnb.daemon.loop.committer import LoadedEngine, Unsaved, WriteSnapshot
 from streamnb.daemon.processor import Processed
@@ -74,8 +74,10 @@ class FolderCommitter:
         # 1. What could not be read again goes into the journal, before anyone sees its predictions.
         if delivery.rows or processed.rejects or rejects:
             self._progress.blank = False
-            if self._journal is not None:
-                self._journal.journal(to_entry(delivery, channel, rejects.data if rejects else b""))
+        elif delivery.deadlines is not Deadlines.CATCH_UP or self._progress.blank:
+            return StagedLines(delivery, processed, predictions, rejects)
+        if self._journal is not None:
+            self._journal.journal(to_entry(delivery, channel, rejects.data if rejects else b""))
         return StagedLines(delivery, processed, predictions, rejects)
 
     async def commit(self, steps: list[StagedLines]) -> None:

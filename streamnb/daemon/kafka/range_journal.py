@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import xxhash
 
+from streamnb.connectors.delivery import Deadlines
 from streamnb.connectors.kafka.fetcher import GapError
 from streamnb.connectors.kafka.offset_range import OffsetRange
 from streamnb.connectors.kafka.topic import Topic
@@ -20,12 +21,16 @@ class JournalledRange(NamedTuple):
     stop: int
     messages: int
     checksum: int
+    deadlines: int = Deadlines.PASS
 
     @classmethod
-    def of(cls, channel: str, offset_range: OffsetRange) -> "JournalledRange":
+    def of(cls, channel: str, offset_range: OffsetRange, deadlines: Deadlines) -> "JournalledRange | None":
+        """None for a step that changed nothing."""
+        partition, messages = offset_range.partition, len(offset_range)
+        if not messages:
+            return cls(channel, partition, 0, 0, 0, 0, deadlines) if deadlines is Deadlines.CATCH_UP else None
         first, last = int(offset_range.offsets[0]), int(offset_range.offsets[-1])
-        checksum = _checksum([offset_range])
-        return cls(channel, offset_range.partition, first, last + 1, len(offset_range), checksum)
+        return cls(channel, partition, first, last + 1, messages, _checksum([offset_range]), deadlines)
 
 
 def _checksum(offset_ranges: Sequence[OffsetRange]) -> int:
@@ -45,20 +50,24 @@ def positions_after(entries: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 async def reread(
     entries: Sequence[Mapping[str, Any]], topics: Mapping[str, Topic]
-) -> AsyncGenerator[tuple[str, OffsetRange], None]:
+) -> AsyncGenerator[tuple[str, OffsetRange, Deadlines], None]:
     """The journalled ranges again, each with its channel. Raises GapError unless they are the same."""
     ranges = [JournalledRange(*fields) for entry in entries for fields in entry["ranges"]]
-    ends = {(wanted.channel, wanted.partition): wanted.stop for wanted in ranges}
+    ends = {(wanted.channel, wanted.partition): wanted.stop for wanted in ranges if wanted.messages}
     readers: dict[tuple[str, int], TopicReader] = {}
     try:
         for wanted in ranges:
             channel, partition = place = wanted.channel, wanted.partition
+            deadlines = Deadlines(wanted.deadlines)
+            if not wanted.messages:
+                yield channel, OffsetRange.of(partition, 0, [], []), deadlines
+                continue
             if place not in readers:
                 readers[place] = TopicReader(
                     topics[channel], {partition: wanted.start}, {partition: ends[place]}
                 )
             for offset_range in await _read_range(readers[place], wanted):
-                yield channel, offset_range
+                yield channel, offset_range, deadlines
     finally:
         for reader in readers.values():
             reader.close()

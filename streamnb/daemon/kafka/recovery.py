@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass
 
 from streamnb.connectors.call_thread import CallThread
+from streamnb.connectors.delivery import Deadlines
 from streamnb.connectors.kafka.fetcher import GapError
 from streamnb.connectors.kafka.offset_range import OffsetRange
 from streamnb.connectors.kafka.source import parse_messages
@@ -130,14 +131,14 @@ async def _redo(
     """Give the engine the journalled messages again, with no output. Returns whether all were still there."""
     processor, messages = Processor(engine), MessageReader(hints)
 
-    def step(channel: str, offset_range: OffsetRange) -> None:
+    def step(channel: str, offset_range: OffsetRange, deadlines: Deadlines) -> None:
         for parsed in parse_messages(messages, offset_range):
-            processor.process(parsed, labels=channel == LABELS)
+            processor.process(parsed, channel == LABELS, deadlines)
 
     try:
         async with contextlib.aclosing(reread(state.entries, topics.sources)) as offset_ranges:
-            async for channel, offset_range in offset_ranges:
-                await thread.run(step, channel, offset_range)
+            async for channel, offset_range, deadlines in offset_ranges:
+                await thread.run(step, channel, offset_range, deadlines)
     except GapError as error:
         gap = f"{error.gap}, and the model has yet to learn them again after a crash"
         if not job.skip_gap:

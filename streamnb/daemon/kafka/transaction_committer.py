@@ -41,7 +41,6 @@ SNAPSHOT_BYTES_PER_SECOND = 100_000
 class StagedMessages(NamedTuple):
     delivery: Delivery
     processed: Processed
-    # None if the step took no message.
     journalled: JournalledRange | None
     message_sets: list[MessageSet]
     reject_lines: bytes
@@ -80,7 +79,7 @@ class TransactionCommitter:
         rejects = rejects_as_lines(delivery, processed.rejects)
         if rejects and REJECTS in to:
             message_sets.append(lines_as_messages(rejects, to[REJECTS]))
-        journalled = JournalledRange.of(channel, taken) if len(taken) else None
+        journalled = JournalledRange.of(channel, taken, delivery.deadlines)
         reject_lines = rejects.data if rejects else b""
         size = len(predictions) + len(reject_lines) + len(delivery.parsed.batch.text)
         self._progress.blank = False

@@ -39,7 +39,7 @@ class Loop(Generic[Staged]):
         self._shown = monitor.shard(shard)
         self._shown.stats = self._engine.stats()
         self._shown.describe = lambda: self._thread.run(self._engine.describe)
-        self._merge = Merge(sources, self._progress.filled_block)
+        self._merge = Merge(sources, self._progress)
         # Held from a step until it is among the uncommitted, so that a snapshot sees the two agree.
         self._engine_lock = asyncio.Lock()
         self._uncommitted: list[Staged] = []
@@ -104,7 +104,7 @@ class Loop(Generic[Staged]):
                 await self._taken.wait()
 
     def _step(self, channel: str, delivery: Delivery) -> tuple[Staged, float]:
-        processed = self._processor.process(delivery.parsed, labels=channel == LABELS)
+        processed = self._processor.process(delivery.parsed, channel == LABELS, delivery.deadlines)
         return self._committer.stage(channel, delivery, processed), processed.seconds
 
     def _note_change(self) -> None:
@@ -141,7 +141,6 @@ class Loop(Generic[Staged]):
         async with self._engine_lock:
             if self._stepping is not None and self._stepping.done():
                 self._stepping.result()  # a step that failed may have left the engine half changed
-            self._progress.filled_block = self._merge.filled_block
             self._unsaved = Unsaved()
             return await self._committer.take_snapshot(self._take_uncommitted(), last)
 

@@ -4,11 +4,12 @@ from streamnb.core.kernel import inner, kernel
 from streamnb.core.key_index import NO_KEY
 from streamnb.engine.late_labels.deadlines import overdue, read_clock
 from streamnb.engine.late_labels.join_state import NEVER, Join
-from streamnb.engine.late_labels.known_ids import EXPIRED, LABELLED, SAMPLED_OUT, remember
+from streamnb.engine.late_labels.known_ids import EXPIRED, LABELLED, SAMPLED_OUT, note_met, remember
 from streamnb.engine.late_labels.label_or_row import ROW, label_or_row, note_label, note_row
 from streamnb.engine.late_labels.odd_labels import claim_early_label, second_label, stray_label
 from streamnb.engine.late_labels.packing import CELL_BYTES
 from streamnb.engine.late_labels.sampling import sample_rank, widen_sample
+from streamnb.engine.late_labels.unread_labels import label_may_be_unread
 from streamnb.engine.late_labels.waiting_rows import (
     GONE,
     age_of,
@@ -171,7 +172,8 @@ def join_rows(join: Join) -> int:
                 return CROWDED
             if can_leave:
                 age = age_of(waiting, waiting.oldest, counters.predictions)
-                if crowded or overdue(join, waiting.oldest, age, row < join.stop and not late):
+                over = overdue(join, waiting.oldest, age, row < join.stop and not late)
+                if crowded or (over and not label_may_be_unread(join)):
                     due = waiting.oldest
                     widen_sample(join, age)
 
@@ -195,6 +197,8 @@ def join_rows(join: Join) -> int:
         elif entry < 0:
             stray_label(join, key, slot)
         else:
+            if roles.labels_only:
+                note_met(ids, ids.early.used)
             first = label_of(waiting, entry) == NO_LABEL
             slot = slot if first else second_label(join, label_of(waiting, entry), slot)
             set_label(waiting, entry, slot)

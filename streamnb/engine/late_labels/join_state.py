@@ -38,6 +38,7 @@ class Join(State):
     timed_row: int  # the last one whose time was taken
     text_end: int  # in the steps' batch
     room_needed: int
+    labels_unread: bool  # the source of labels may hold some from before these records
     ready: int  # an entry that has just got its label and is learned next, or -1
 
     share: float  # of the ids, that the hash sample keeps

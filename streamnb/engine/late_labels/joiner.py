@@ -67,7 +67,7 @@ class Joiner(Saved):
 
     @property
     def label_room(self) -> int:
-        return max(self.join.ids.most_early - self.join.counters.early_waiting, 0)
+        return self.join.ids.early_room(self.join.default != NO_LABEL)
 
     def warm_up(self, samples: bool) -> None:
         """Run the kernels that a short stream does not reach. It spoils the state."""
@@ -117,6 +117,11 @@ class Joiner(Saved):
         end = join_kernel.pass_through(self.join, self._in_place, start, stop, serve)
         passed = (Span(self._in_place, start, end),)
         return passed if end == stop else itertools.chain(passed, self._joined(batch, end, stop))
+
+    def overdue_steps(self) -> Iterator[Span]:
+        """The steps that are due without a further record."""
+        self.begin(nothing := Batch(0, 0), labels_only=True)
+        return self._joined(nothing, 0, 0)
 
     def _joined(self, batch: Batch, start: int, stop: int) -> Iterator[Span]:
         join = self.join

@@ -16,6 +16,8 @@ LABELLED, EXPIRED, SAMPLED_OUT = range(3)
 EARLY_SLOT, EARLY_ROW = range(2)
 # Early labels are looked over each time so many rows have been predicted, and get at least as long to join.
 SWEEP_ROWS = 100_000
+# Labels at the start of a source are taken for old reports only once so many rows have claimed none of them.
+TRIAL_ROWS = 8_192
 
 
 class KnownIds(State):
@@ -24,16 +26,21 @@ class KnownIds(State):
     early: KeyIndex  # labels that wait for their row
     # The early labels before this entry were overtaken: a label that came after them has met its row.
     overtaken: int
+    # The early labels before this entry came before any that has met its row. -1 until one has.
+    first_met: int
+    kept_waiting: bool  # whether unread labels have held up a deadline
     last_early_join: int
     next_sweep: int
     most_early: int
 
     section = Section(
         "known_ids",
-        1,
+        2,
         finished=KeyIndex.fields(notes=1),
         early=KeyIndex.fields(notes=2),
         overtaken=int,
+        first_met=int,
+        kept_waiting=bool,
         last_early_join=int,
         next_sweep=int,
     )
@@ -44,6 +51,7 @@ class KnownIds(State):
         self.most_early = limits.EARLY_LABELS
         self.early = KeyIndex(self.most_early * 9 // 8, 2)
         self.next_sweep = SWEEP_ROWS
+        self.first_met = -1
 
     def restored(self) -> None:
         self.finished.relink()
@@ -52,6 +60,16 @@ class KnownIds(State):
     def forget_label(self, slot: int) -> None:
         labels = self.early.used_notes[:, EARLY_SLOT]
         labels[labels == slot] = NO_LABEL
+
+    def early_room(self, defaults: bool) -> int:
+        """How many more labels can come before one is given up that may yet meet its row.
+
+        A source may begin with more reports for rows before our time than there is room for. That none at all
+        has met its row for a whole wait is evidence only where every row's silence would count.
+        """
+        room, eighth = self.most_early - self.counters.early_waiting, self.most_early // 8
+        old_reports = self.first_met > eighth or (self.first_met < 0 and self.kept_waiting and defaults)
+        return max(room + eighth * (old_reports and self.counters.predictions >= TRIAL_ROWS), 0)
 
     def tidy_early(self) -> None:
         """Close the gaps that joined labels left, and past the limit give up the oldest eighth."""
@@ -76,7 +94,16 @@ class KnownIds(State):
         self.counters.unmatched_labels += self.counters.early_waiting - len(entries)
         self.counters.early_waiting = len(entries)
         self.overtaken = int(np.searchsorted(entries, self.overtaken))
+        if self.first_met > 0:
+            self.first_met = int(np.searchsorted(entries, self.first_met))
         self.early.keep(entries)
+
+
+@inner
+def note_met(ids: KnownIds, entry: int) -> None:
+    """A label has met its row. `entry` is its place among the early labels, or would have been."""
+    if ids.first_met < 0 or entry < ids.first_met:
+        ids.first_met = entry
 
 
 @inner

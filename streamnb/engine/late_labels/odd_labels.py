@@ -10,6 +10,7 @@ from streamnb.engine.late_labels.known_ids import (
     LABELLED,
     SAMPLED_OUT,
     KnownIds,
+    note_met,
 )
 from streamnb.engine.late_labels.sampling import sample_rank
 from streamnb.engine.roles.label_book import NO_LABEL, VOID
@@ -57,6 +58,7 @@ def claim_early_label(ids: KnownIds, key: int, slot: int) -> int:
     if entry < 0:
         return slot
     unlink(ids.early, entry)
+    note_met(ids, entry)
     counters.early_waiting -= 1
     ids.overtaken, ids.last_early_join = max(ids.overtaken, entry), counters.predictions
     counters.repeated_labels += slot != NO_LABEL

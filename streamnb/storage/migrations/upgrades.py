@@ -17,13 +17,22 @@ def _adding(inside: str | None = None, /, **defaults: Any) -> Upgrade:
     return lambda fields, _: (fields if inside is None else fields[inside]).update(defaults)
 
 
+def _dropping(name: str, then: Upgrade) -> Upgrade:
+    def step(fields: dict[str, Any], sections: dict[str, SavedSection]) -> None:
+        del fields[name]
+        then(fields, sections)
+
+    return step
+
+
 # By a section's name and version: changes its fields to the next version's. It may add or drop sections too.
 STEPS: dict[tuple[str, int], Upgrade] = {
     ("settings", 1): _adding(void_label=None),
     ("counters", 1): _adding(voided_rows=0, stray_times=0),
     ("join", 1): deadlines.split_off_clock,
-    ("daemon.progress", 1): _adding("config", void_label=None),
     ("label_column", 1): id_use.add_sections,
+    ("daemon.progress", 1): _dropping("filled_block", _adding("config", void_label=None)),
+    ("known_ids", 1): _adding(first_met=0, kept_waiting=False),
 }
 
 
