@@ -17,6 +17,7 @@ from streamnb.engine.describe import description
 from streamnb.engine.evidence_text import explain
 from streamnb.engine.late_labels.joiner import Joiner
 from streamnb.engine.late_labels.memory_store import MemoryStore
+from streamnb.engine.late_labels.receipts import Receipts
 from streamnb.engine.late_labels.store import WaitingStore
 from streamnb.engine.learner import Learner
 from streamnb.engine.results import Predictions, Step
@@ -48,11 +49,12 @@ class Engine(Saved):
         if self.labels.is_void(config.positive):
             raise UsageError("--positive must name a class, and another than --void-label")
         self.scores = RunningScores(config, self.labels, store.table)
-        self.learner = Learner(config, self.labels, self.counters, self.scores.follow_labels)
+        receipts = Receipts()
+        self.learner = Learner(config, self.labels, self.counters, receipts, self.scores.follow_labels)
         self.supervised = self.learner.model.supervised
         self.roles = RoleReader(config, asked, self.labels, self.learner.model)
         self.features = Features()
-        self.joiner = Joiner(config, self.roles.rows, store, self.counters)
+        self.joiner = Joiner(config, self.roles.rows, store, self.counters, receipts)
         self._advice = Advice(config, self.supervised, self.labels, self.counters)
 
     @classmethod

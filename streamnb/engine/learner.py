@@ -10,8 +10,9 @@ from streamnb.core.kernel import kernel
 from streamnb.core.saved import Saved
 from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
 from streamnb.engine.counters import Counters
+from streamnb.engine.late_labels.receipts import LESSON, LOW_BITS, NOT_LEARNED, Receipts
 from streamnb.engine.roles.label_book import NO_LABEL, LabelBook, note_read
-from streamnb.engine.steps import Span, Steps
+from streamnb.engine.steps import NO_RECEIPT, Span, Steps
 from streamnb.models.base import ModelOptions
 from streamnb.models.registry import create_model
 
@@ -20,7 +21,12 @@ _CLUSTER_ROOM = 64
 
 class Learner(Saved):
     def __init__(
-        self, config: EngineConfig, book: LabelBook, counters: Counters, on_refresh: Callable[[], None]
+        self,
+        config: EngineConfig,
+        book: LabelBook,
+        counters: Counters,
+        receipts: Receipts,
+        on_refresh: Callable[[], None],
     ) -> None:
         options = ModelOptions(
             window=config.window,
@@ -33,6 +39,7 @@ class Learner(Saved):
         )
         self.model = create_model(config.model or DEFAULT_MODEL, options)
         self._book, self._counters, self._on_refresh = book, counters, on_refresh
+        self._receipts = receipts
         self._explains, self._supervised = config.explain, self.model.supervised
         # They stay set up for the last batch that they served, which a caller in Python uses for every row.
         self.questions, self._lesson = Steps(Batch(0, 0), 0, False), Steps(Batch(0, 0), 1, False)
@@ -56,15 +63,28 @@ class Learner(Saved):
         work.frozen = not learn
         if self._explains:
             work.evidence.weight[start:stop] = 0
+        unreported = start
         while start < stop:
             steps.make_room(self._width)
-            first_of_class = _assign_classes(steps, self._book, self._counters, start, stop, learn)
+            pause = _assign_classes(steps, self._book, self._counters, self._receipts, start, stop, learn)
+            if pause < stop and (slot := int(steps.correction[pause])) != NO_LABEL:
+                self.model.process(work, start, pause)
+                age = self._age_to_correct(steps.receipt[pause])
+                if age >= 0 and self._book.class_of[slot] < 0:
+                    yield Span(steps, unreported, pause)
+                    unreported = pause
+                    self._open_class(slot)
+                if age >= 0:
+                    self.model.correct(age, int(self._book.class_of[slot]))
+                start = pause + 1
+                continue
+            first_of_class = pause
             # That row is served and scored before its class exists, and only then learned.
             end = min(first_of_class + 1, stop)
             serves = first_of_class < stop and work.serve[first_of_class]
             self.model.process(work, start, end if serves else first_of_class)
             if self._supervised:
-                yield Span(steps, start, end)
+                yield Span(steps, unreported, end)
             else:
                 yield from self._between_clusters(steps, start, end, learn)
             if first_of_class < stop:
@@ -72,7 +92,9 @@ class Learner(Saved):
                 work.serve[first_of_class] = False
                 steps.make_room(self._width)
                 self.model.process(work, first_of_class, end)
-            start = end
+            start = unreported = end
+        if unreported < stop:
+            yield Span(steps, unreported, stop)
 
     def predict(self, batch: Batch, rows: int) -> None:
         """Put the probabilities of a batch's first rows in `questions`, and change nothing else."""
@@ -103,6 +125,16 @@ class Learner(Saved):
         self.refresh()
         return True
 
+    def _age_to_correct(self, receipt: int) -> int:
+        """Count a correction. Returns the rows learned after its own, or -1 if that is no longer stored."""
+        lesson, counters = int(self._receipts.notes[receipt, LESSON]), self._counters
+        age = counters.learned - lesson & LOW_BITS
+        if lesson == NOT_LEARNED or not self.model.stores(age):
+            counters.expired_labels += 1
+            return -1
+        counters.corrected_labels += 1
+        return age
+
     def _open_class(self, slot: int) -> int:
         label = self._book.open(slot)
         self.model.open_class(label)
@@ -127,14 +159,22 @@ class Learner(Saved):
 
 @kernel
 def _assign_classes(
-    steps: Steps, book: LabelBook, counters: Counters, start: int, stop: int, learn: bool
+    steps: Steps, book: LabelBook, counters: Counters, receipts: Receipts, start: int, stop: int, learn: bool
 ) -> int:
-    """Turn slots into classes. Returns the first step whose label has no class yet, or else `stop`."""
+    """Turn slots into classes. Returns the first step that corrects or has a new class, or else `stop`."""
     for step in range(start, stop):
         slot = steps.slot[step] if learn else NO_LABEL
         steps.work.label[step] = -1
+        counters.learned += slot != NO_LABEL
+        if steps.correction[step] != NO_LABEL:
+            if learn:
+                return step
+            counters.corrected_labels += 1
+        elif steps.receipt[step] != NO_RECEIPT:
+            receipts.notes[steps.receipt[step], LESSON] = (
+                counters.learned & LOW_BITS if learn else NOT_LEARNED
+            )
         if slot != NO_LABEL:
-            counters.learned += 1
             if book.class_of[slot] < 0:
                 return step
             steps.work.label[step] = book.class_of[slot]

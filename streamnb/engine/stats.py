@@ -19,9 +19,9 @@ class Counts(NamedTuple):
     scored: int = 0  # predictions that have met their label
     default_labels: int = 0  # rows that took `--default-label`
 
-    expired_labels: int = 0  # came after their row had stopped waiting
+    expired_labels: int = 0  # came after their row had left without one, or was no longer stored
     repeated_labels: int = 0
-    corrected_labels: int = 0  # changed an earlier label before the deadline
+    corrected_labels: int = 0  # took the place of an earlier label, or of the default
     early_labels: int = 0  # came before their row
     unmatched_labels: int = 0  # had no id, or were early and their row never came
     sampled_out_labels: int = 0  # for rows left out of the hash sample

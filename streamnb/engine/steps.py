@@ -1,4 +1,4 @@
-"""What the model is to do: each step predicts a row, learns one, or does both."""
+"""What the model is to do: each step predicts a row, learns one, does both, or corrects a label."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,10 @@ from streamnb.core.batch import Batch
 from streamnb.core.cells import is_number
 from streamnb.core.kernel import inner
 from streamnb.core.state import Floats2, Ints, State
+from streamnb.engine.roles.label_book import NO_LABEL
 from streamnb.models.base import Work
+
+NO_RECEIPT = -1
 
 
 class Steps(State):
@@ -20,10 +23,13 @@ class Steps(State):
     row: Ints  # for a served step, its row in the input's batch
     entry: Ints  # its place among the waiting rows, or -1
     predicted: Ints  # out, for a served step
+    receipt: Ints  # under which the step's label can be corrected, or is
+    correction: Ints  # the slot to put in its place, for a step that does nothing else
 
     def __init__(self, batch: Batch, steps: int, explain: bool) -> None:
         self.work = Work(batch, steps, 0, explain)
         self.slot, self.row, self.entry, self.predicted = np.full((4, steps), -1, np.int32)
+        self.receipt, self.correction = np.full((2, steps), -1, np.int32)
         # The first step's probabilities, which are quicker to read this way.
         self.first_answer = np.zeros(0).data
 
@@ -56,7 +62,23 @@ def add_step(steps: Steps, row: int, slot: int, entry: int, ticket: int) -> None
     step = steps.work.batch.rows
     steps.row[step], steps.slot[step], steps.entry[step] = row, slot, entry
     steps.work.serve[step], steps.work.ticket[step] = row >= 0, ticket
+    steps.correction[step] = NO_LABEL
+    attach_receipt(steps, step, NO_RECEIPT)
     steps.work.batch.rows += 1
+
+
+@inner
+def attach_receipt(steps: Steps, step: int, receipt: int) -> None:
+    steps.receipt[step], steps.work.correctable[step] = receipt, receipt != NO_RECEIPT
+
+
+@inner
+def add_correction(steps: Steps, receipt: int, slot: int) -> None:
+    batch = steps.work.batch
+    step = batch.rows
+    batch.offsets[step + 1] = batch.offsets[step]
+    add_step(steps, -1, NO_LABEL, -1, -1)
+    steps.receipt[step], steps.correction[step] = receipt, slot
 
 
 @inner

@@ -12,6 +12,8 @@ from streamnb.core.state import Bools, Floats2, Ints, Longs, State
 from streamnb.models.evidence import Evidence
 
 Parameter = bool | int | float | str
+# No correction reaches further back than so many labelled rows. A power of two.
+CORRECTABLE_ROWS = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Work(State):
     # Ties a late label to the step that served its row: both carry the same number, counted up from 0 over
     # the rows that wait. A row that is served and learned in one step, or never learned, has -1.
     ticket: Longs
+    correctable: Bools  # the row has an id, so `Model.correct` may follow
     # Out: per step, the probability of each class. A step that is not served leaves arbitrary numbers.
     probabilities: Floats2
     # Out: filled in for served steps if it has room for them.
@@ -48,6 +51,7 @@ class Work(State):
         self.serve = np.ones(steps, np.bool_)
         self.label = np.full(steps, -1, np.int32)
         self.ticket = np.full(steps, -1, np.int64)
+        self.correctable = np.zeros(steps, np.bool_)
         self.probabilities = np.empty((steps, classes))
         self.evidence = Evidence(steps if explain else 0)
 
@@ -110,6 +114,14 @@ class Model(Saved, ABC):
     @abstractmethod
     def process(self, work: Work, start: int, stop: int) -> None:
         """Carry out the steps from `start` up to `stop`. How the steps are cut into calls changes nothing."""
+
+    @abstractmethod
+    def stores(self, age: int) -> bool:
+        """Whether it still has the `correctable` row that was learned so many rows before the latest."""
+
+    @abstractmethod
+    def correct(self, age: int, label: int) -> None:
+        """Move such a row to another class."""
 
     @abstractmethod
     def rebuild(self) -> None:

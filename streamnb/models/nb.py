@@ -14,7 +14,8 @@ from streamnb.models.encoding.encoded_rows import EncodedRows
 from streamnb.models.encoding.encoder import Encoder
 from streamnb.models.encoding.tokens import extract
 from streamnb.models.shared.bayes import explain_score, is_known, two_likeliest, wants_evidence
-from streamnb.models.shared.counts import Counts, slide
+from streamnb.models.shared.counts import Counts, relabel_counts, slide
+from streamnb.models.shared.key_log import KeyLog, log_keys, relabel_keys
 from streamnb.models.shared.multinomial import KeyCounts, cite_keys, find_keys, learn_keys, ratio, take_column
 from streamnb.models.shared.window import Window
 from streamnb.models.window_model import WindowModel
@@ -32,6 +33,7 @@ class _Parts(State):
     window: Window
     counts: Counts
     key_counts: KeyCounts
+    key_log: KeyLog
     weights: Floats  # all ones
     logs: Floats  # per class; zero between rows
 
@@ -40,17 +42,17 @@ class NaiveBayes(WindowModel):
     period = 5000
     uses_keys = True
     explains_as_it_scores = True
-    section = Section("nb", 1, counts=Counts.fields(), halved_at=int)
+    section = Section("nb", 2, counts=Counts.fields(), halved_at=int)
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__(options)
         self.class_room = LANES
         self.rows.resize(0, self.class_room)
-        self.counts, self.key_counts = Counts(self.book), KeyCounts()
+        self.counts, self.key_counts, self.key_log = Counts(self.book), KeyCounts(), KeyLog()
         self.halved_at = 0
         self.parts = parts = _Parts()
         parts.encoder, parts.rows, parts.window = self.encoder, self.rows, self.window
-        parts.counts, parts.key_counts = self.counts, self.key_counts
+        parts.counts, parts.key_counts, parts.key_log = self.counts, self.key_counts, self.key_log
 
     def make_binning(self) -> Binning:
         binning = super().make_binning()
@@ -69,6 +71,10 @@ class NaiveBayes(WindowModel):
 
     def _make_work_arrays(self) -> None:
         self.parts.weights, self.parts.logs = np.ones(self.book.width), np.zeros(self.class_room)
+
+    def relabel(self, place: int, label: int) -> None:
+        relabel_counts(self.counts, self.window, place, label)
+        relabel_keys(self.key_log, self.key_counts, self.window, place, label)
 
     def score_and_learn(self, work: Work) -> None:
         row = 0
@@ -155,4 +161,6 @@ def _score_and_learn(parts: _Parts, work: Work, first_row: int) -> int:
             slide(counts, parts.window, rows, row)
             if keyed:
                 learn_keys(key_counts, rows.label[row])
+                if work.correctable[rows.step[row]]:
+                    log_keys(parts.key_log, key_counts, parts.window)
     return -1

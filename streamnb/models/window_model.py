@@ -7,9 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from streamnb.core import limits
 from streamnb.core.cells import MISSING_BITS
 from streamnb.core.kernel import kernel
-from streamnb.core.sections import At, Length, Section
+from streamnb.core.sections import Array, At, Length, Section, UpTo
 from streamnb.core.state import Longs
 from streamnb.models.axes import CLASS_ROOM, CLASSES
 from streamnb.models.base import Model, ModelOptions, ModelReport, ModelStats, PatternReport, Work
@@ -24,6 +25,7 @@ from streamnb.models.shared.bayes import likeliest, two_likeliest, wants_evidenc
 from streamnb.models.shared.drift import Drift, observe
 from streamnb.models.shared.reports import describe_columns, strongest_items
 from streamnb.models.shared.window import CHOSEN_CELLS, DEFAULT_CELLS, Window
+from streamnb.models.shared.withdrawn import Withdrawn, follow_correction, rule_out
 
 _SMALLEST_CUT_WINDOW = 32
 _DRIFTS_LISTED = 100
@@ -45,13 +47,14 @@ class WindowModel(Model):
 
     section = Section(
         "model",
-        1,
+        2,
         classes=At("rows.classes", Length(CLASSES)),
         class_room=Length(CLASS_ROOM),
         drift_events=int,
         drift_rows=list,
         last_refit=int,
         next_refit=int,
+        withdrawn={"classes": Array(np.bool_, limits.CLASSES), "count": UpTo(limits.CLASSES)},
     )
 
     def __init__(self, options: ModelOptions) -> None:
@@ -66,6 +69,7 @@ class WindowModel(Model):
         )
         self.rows = EncodedRows()
         self.drift = Drift()
+        self.withdrawn = Withdrawn()
         self.watch = ColumnWatch(self.encoder)
         # Tables have columns for so many classes.
         self.class_room = 1
@@ -88,6 +92,9 @@ class WindowModel(Model):
     @abstractmethod
     def score_and_learn(self, work: Work) -> None:
         """For each of `self.rows` in order: fill in its scores, then learn it if it has a label."""
+
+    def relabel(self, place: int, label: int) -> None:
+        """Move a row of the window to another class in the tables. The window still has its former label."""
 
     def explain(self, work: Work, row: int, best: int, second: int) -> None:
         """Enter the evidence for a row that has just been scored, and not learned."""
@@ -152,9 +159,15 @@ class WindowModel(Model):
         while start < stop:
             start = encode(encoder, work, rows, start, stop)
             self.score_and_learn(work)
-            attention = _publish(rows, work, self.drift, encoder)
+            attention = _publish(rows, work, self.drift, encoder, self.withdrawn)
             if attention:
                 self._attend(work, start, attention)
+
+    def stores(self, age: int) -> bool:
+        return age < self.window.size
+
+    def correct(self, age: int, label: int) -> None:
+        self._correct_at((self.window.head - 1 - age) % self.window.capacity, label)
 
     def restored(self) -> None:
         self.encoder.restored()
@@ -188,6 +201,12 @@ class WindowModel(Model):
 
     def take_warnings(self) -> list[str]:
         return self.watch.take_warnings()
+
+    def _correct_at(self, place: int, label: int) -> None:
+        former = int(self.window.label[place])
+        self.relabel(place, label)
+        self.window.label[place] = label
+        follow_correction(self.withdrawn, self.window, former, label)
 
     def _attend(self, work: Work, step: int, attention: int) -> None:
         encoder, rows, batch = self.encoder, self.rows, work.batch
@@ -246,10 +265,12 @@ class WindowModel(Model):
 
 
 @kernel
-def _publish(rows: EncodedRows, work: Work, drift: Drift, encoder: Encoder) -> int:
+def _publish(rows: EncodedRows, work: Work, drift: Drift, encoder: Encoder, withdrawn: Withdrawn) -> int:
     """Turn scores into probabilities and watch the error. Returns flags for what Python must do next."""
     classes = rows.classes
     for row in range(rows.count):
+        if withdrawn.count:
+            rule_out(withdrawn, rows, row)
         scores = rows.scores[row]
         best = likeliest(scores, classes)
         if rows.serve[row]:

@@ -14,7 +14,6 @@ from streamnb.features.timestamps import parse_time
 from streamnb.storage.codec import encode_snapshot
 from tests.engine.streams import (
     answers,
-    answers_of,
     labels_sent_late,
     mixed_records,
     new_engine,
@@ -30,16 +29,19 @@ def counts(engine, *names):
 
 
 def learning_order(records, wait, default, room):
-    """The slow twin of the join: the same stream, as rows to predict and rows to learn at once."""
+    """The slow twin of the join: rows to predict, rows to learn at once, and their corrections."""
     order, pending, early, finished, resent, predicted = [], {}, {}, set(), set(), 0
     recurred, versions, expired, unlabelled = set(), {}, set(), 0
+    lessons = {}
 
     def leave(key):
         _, x, label = pending.pop(key)
         finished.add(key)
         (expired.discard if label else expired.add)(key)
+        lessons.pop(key, None)
         if label or default:
-            order.append(("learn", x, label or default))
+            lessons[key] = len(order), label or default
+            order.append({"id": len(order), "x": x, "y": label or default})
 
     def is_label(key, x):
         """For a record that has features too."""
@@ -67,14 +69,18 @@ def learning_order(records, wait, default, room):
                 pending[key][2] = label
                 if not default:
                     leave(key)
-            elif key not in finished and (default or key not in early):
+            elif key in lessons and lessons[key][1] != label:
+                lessons[key] = lessons[key][0], label
+                expired.discard(key)
+                order.append({"id": lessons[key][0], "y": label})
+            elif key not in finished:
                 early[key] = label
             continue
         for old in [
             old for old, (row, _, _) in pending.items() if wait is not None and predicted - row > wait
         ]:
             leave(old)
-        order.append(("predict", x, None))
+        order.append({"x": x})
         if key in ids and (key not in pending or pending[key][1] != x):
             recurred.add(key)
             versions.pop(key, None)
@@ -86,7 +92,7 @@ def learning_order(records, wait, default, room):
                 object() if old == key else old: row for old, row in pending.items() if old != key or row[2]
             }
         early_label = early.pop(key, None)
-        pending[key] = [predicted, x, label or early_label]
+        pending[key] = [predicted, x, early_label or label]
         predicted += 1
         if pending[key][2] and not default:
             leave(key)
@@ -118,9 +124,10 @@ def test_the_join_equals_its_slow_twin(seed, ids, wait, default, cuts, stop):
     engine = resumed(engine)
     served += answers(engine, records[stop:], cuts)
 
-    twin, expected = new_engine(label="y"), []
-    for action, x, label in learning_order(records, wait, default, room):
-        expected += answers_of(twin.step(make_batch([{"x": x, "y": label}]), serve=action == "predict"))
+    twin, expected = new_engine(label="y", id="id"), []
+    for record in learning_order(records, wait, default, room):
+        answered = answers(twin, [record])
+        expected += [] if "y" in record else answered
     assert [answer.probabilities for answer in served] == [answer.probabilities for answer in expected]
     assert counts(engine, "predictions", "late_labels") == (len(served), len(records) - len(served))
 
@@ -224,7 +231,7 @@ def test_silence_and_a_wait_equal_a_delay():
     assert answers(waiting, rare_only) == answers(new_engine(delay=30), records)
 
 
-def test_a_label_can_be_corrected_until_the_deadline():
+def test_a_label_can_be_corrected_before_the_deadline_and_after():
     engine = new_engine(time="at", label_wait="1h", default_label="fine")
     records = [
         {"id": 1, "at": "2026-03-01T12:00:00Z", "x": 1},
@@ -236,8 +243,9 @@ def test_a_label_can_be_corrected_until_the_deadline():
         {"id": 4, "at": "2026-03-02", "x": 1},
     ]
     served = answers(engine, records)
-    assert [list(answer.probabilities) for answer in served] == [[], [], ["disputed"], ["disputed", "fine"]]
-    assert counts(engine, "corrected_labels", "repeated_labels", "default_labels") == (1, 1, 2)
+    assert [list(answer.probabilities) for answer in served[:3]] == [[], [], ["disputed"]]
+    assert served[3].probabilities["disputed"] == 0 < served[3].probabilities["fraud"]
+    assert counts(engine, "corrected_labels", "repeated_labels", "default_labels") == (2, 0, 2)
     assert list(engine.describe()["columns"]) == ["x"]
 
 

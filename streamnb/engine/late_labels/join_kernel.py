@@ -4,9 +4,15 @@ from streamnb.core.kernel import inner, kernel
 from streamnb.core.key_index import NO_KEY
 from streamnb.engine.late_labels.deadlines import overdue, read_clock
 from streamnb.engine.late_labels.join_state import NEVER, Join
-from streamnb.engine.late_labels.known_ids import EXPIRED, LABELLED, SAMPLED_OUT, note_met, remember
+from streamnb.engine.late_labels.known_ids import EXPIRED, LABELLED, SAMPLED_OUT, finish, note_met
 from streamnb.engine.late_labels.label_or_row import ROW, label_or_row, note_label, note_row
-from streamnb.engine.late_labels.odd_labels import claim_early_label, second_label, stray_label
+from streamnb.engine.late_labels.odd_labels import (
+    claim_early_label,
+    finish_release,
+    label_at_release,
+    second_label,
+    stray_label,
+)
 from streamnb.engine.late_labels.packing import CELL_BYTES
 from streamnb.engine.late_labels.sampling import sample_rank, widen_sample
 from streamnb.engine.late_labels.unread_labels import label_may_be_unread
@@ -28,7 +34,7 @@ from streamnb.engine.late_labels.waiting_rows import (
 )
 from streamnb.engine.roles.label_book import NO_LABEL, VOID
 from streamnb.engine.roles.row_roles import fingerprint
-from streamnb.engine.steps import Steps, add_step, copy_row
+from streamnb.engine.steps import NO_RECEIPT, Steps, add_step, attach_receipt, copy_row
 
 # Why `join_rows` stopped.
 DONE, STEPS_FULL, NO_ROOM, CROWDED, EARLY_FULL, SWEEP = range(6)
@@ -45,6 +51,7 @@ def pass_through(join: Join, steps: Steps, start: int, stop: int, serve: bool) -
             note_row(join.id_use, row, -1, 0)
         void = roles.label[row] == VOID
         steps.slot[row], steps.row[row] = NO_LABEL if void else roles.label[row], row
+        attach_receipt(steps, row, NO_RECEIPT)
         counters.voided_rows += void
         # A model that takes no labels learns a row only by serving it.
         steps.work.serve[row] = (serve or not roles.supervised) and not roles.label_only[row]
@@ -52,7 +59,7 @@ def pass_through(join: Join, steps: Steps, start: int, stop: int, serve: bool) -
             counters.late_labels += 1
         elif serve:
             counters.predictions += 1
-            remember(join.ids, roles.id_key[row], LABELLED)
+            finish(join.ids, steps, row, roles.id_key[row], LABELLED, steps.slot[row])
         else:
             counters.unserved += 1
     return stop
@@ -62,7 +69,8 @@ def pass_through(join: Join, steps: Steps, start: int, stop: int, serve: bool) -
 def _release(join: Join, entry: int) -> bool:
     """End a wait: learn the row if it has a label or there is a default. False if there is no room."""
     waiting, counters = join.waiting, join.counters
-    label = label_of(waiting, entry)
+    ticket = ticket_of(waiting, entry)
+    label = label_at_release(join, ticket, label_of(waiting, entry))
     slot = label if label != NO_LABEL else join.default
     if slot == NO_LABEL:
         counters.expired_rows += 1
@@ -74,8 +82,8 @@ def _release(join: Join, entry: int) -> bool:
             return False
         join.text_end = text_end
         counters.default_labels += label == NO_LABEL
-        add_step(join.steps, -1, slot, entry, ticket_of(waiting, entry))
-    remember(join.ids, key_of(waiting, entry), EXPIRED if label == NO_LABEL else LABELLED)
+        add_step(join.steps, -1, slot, entry, ticket)
+    finish_release(join, key_of(waiting, entry), ticket, EXPIRED if label == NO_LABEL else LABELLED, slot)
     discard(waiting, entry)
     return True
 
@@ -116,9 +124,7 @@ def _predict(join: Join, row: int, earlier: int, features: int) -> int:
     if waits and not only_delayed and rank >= join.share:
         counters.sampled_out += 1
         waits, slot, outcome, key = False, NO_LABEL, SAMPLED_OUT, key if rank < 2 * join.share else NO_KEY
-    if only_delayed or not waits:
-        remember(join.ids, key, outcome)
-        key = NO_KEY
+    finished, key = (key, NO_KEY) if only_delayed or not waits else (NO_KEY, key)
     if waits:
         entry = hold(waiting, batch, row, roles.columns, key, features, counters.predictions)
         ticket = ticket_of(waiting, entry)
@@ -126,6 +132,7 @@ def _predict(join: Join, row: int, earlier: int, features: int) -> int:
         if len(join.times):
             set_time(waiting, entry, join.clock.latest)
     add_step(join.steps, row, NO_LABEL if waits else slot, entry, ticket)
+    finish(join.ids, join.steps, join.steps.work.batch.rows - 1, finished, outcome, slot)
     counters.predictions += 1
     return DONE
 

@@ -23,6 +23,7 @@ class Join(State):
     counters: Counters
     clock: EventClock
 
+    learns: bool
     delay: int
     wait_rows: int
     default: int  # the slot of `--default-label`, or `NO_LABEL`

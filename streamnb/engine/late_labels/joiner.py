@@ -19,6 +19,7 @@ from streamnb.engine.late_labels.clock_state import EventClock
 from streamnb.engine.late_labels.join_state import NEVER, Join
 from streamnb.engine.late_labels.known_ids import KnownIds
 from streamnb.engine.late_labels.label_or_row import IdUse
+from streamnb.engine.late_labels.receipts import Receipts
 from streamnb.engine.late_labels.sampling import thin_sample
 from streamnb.engine.late_labels.store import WaitingStore
 from streamnb.engine.roles.label_book import NO_LABEL
@@ -36,7 +37,12 @@ class Joiner(Saved):
     section = Section("waiting_columns", 1, names=At("_saved_names", list))
 
     def __init__(
-        self, config: EngineConfig, roles: RowRoles, store: WaitingStore, counters: Counters
+        self,
+        config: EngineConfig,
+        roles: RowRoles,
+        store: WaitingStore,
+        counters: Counters,
+        receipts: Receipts,
     ) -> None:
         self._config, self._timed, wait = config, config.timed, config.wait
         self._names: dict[int, str] = {}
@@ -46,9 +52,10 @@ class Joiner(Saved):
         self._in_place = Steps(Batch(0, 0), 0, config.explain)
         self.store = store
         self.join = join = Join()
-        join.roles, join.waiting, join.counters, join.ids = roles, store.table, counters, KnownIds(counters)
+        join.roles, join.waiting, join.counters = roles, store.table, counters
+        join.ids = KnownIds(counters, receipts)
         join.id_use = IdUse(roles, store.table, join.ids)
-        join.default, join.delay = NO_LABEL, config.delay
+        join.default, join.delay, join.learns = NO_LABEL, config.delay, config.learn
         join.wait_rows = int(min(wait.amount, NEVER)) if wait and not self._timed else NEVER
         join.clock = EventClock(wait.amount if wait and self._timed else math.inf)
         join.most_rows, join.most_bytes = config.pending_rows, config.pending_bytes

@@ -8,10 +8,14 @@ from streamnb.core.key_index import NO_KEY, KeyIndex, add, find
 from streamnb.core.sections import Section
 from streamnb.core.state import State
 from streamnb.engine.counters import Counters
+from streamnb.engine.late_labels.receipts import Receipts, issue
 from streamnb.engine.roles.label_book import NO_LABEL
+from streamnb.engine.steps import NO_RECEIPT, Steps
 
 # How a row ended.
 LABELLED, EXPIRED, SAMPLED_OUT = range(3)
+# The note on a finished id holds that, then its label's slot plus one, then its receipt.
+_OUTCOME_BITS, _SLOT_BITS = 2, limits.CLASSES.bit_length()
 # Notes on an early label.
 EARLY_SLOT, EARLY_ROW = range(2)
 # Early labels are looked over each time so many rows have been predicted, and get at least as long to join.
@@ -23,6 +27,7 @@ TRIAL_ROWS = 8_192
 class KnownIds(State):
     counters: Counters
     finished: KeyIndex  # the latest ids that no longer wait, each with how it ended
+    receipts: Receipts
     early: KeyIndex  # labels that wait for their row
     # The early labels before this entry were overtaken: a label that came after them has met its row.
     overtaken: int
@@ -45,9 +50,10 @@ class KnownIds(State):
         next_sweep=int,
     )
 
-    def __init__(self, counters: Counters) -> None:
+    def __init__(self, counters: Counters, receipts: Receipts) -> None:
         self.counters = counters
         self.finished = KeyIndex(limits.REMEMBERED_IDS, 1)
+        self.receipts = receipts
         self.most_early = limits.EARLY_LABELS
         self.early = KeyIndex(self.most_early * 9 // 8, 2)
         self.next_sweep = SWEEP_ROWS
@@ -58,6 +64,7 @@ class KnownIds(State):
         self.early.relink()
 
     def forget_label(self, slot: int) -> None:
+        self.receipts.forget_label(slot)
         labels = self.early.used_notes[:, EARLY_SLOT]
         labels[labels == slot] = NO_LABEL
 
@@ -104,6 +111,25 @@ def note_met(ids: KnownIds, entry: int) -> None:
     """A label has met its row. `entry` is its place among the early labels, or would have been."""
     if ids.first_met < 0 or entry < ids.first_met:
         ids.first_met = entry
+
+
+@inner
+def pack_ending(outcome: int, slot: int, receipt: int) -> int:
+    return outcome | (slot + 1 | receipt << _SLOT_BITS) << _OUTCOME_BITS
+
+
+@inner
+def unpack_ending(note: int) -> tuple[int, int, int]:
+    """The slot is `NO_LABEL` for a row that took none, and then there is no receipt."""
+    rest = note >> _OUTCOME_BITS
+    return note & (1 << _OUTCOME_BITS) - 1, (rest & (1 << _SLOT_BITS) - 1) - 1, rest >> _SLOT_BITS
+
+
+@inner
+def finish(ids: KnownIds, steps: Steps, step: int, key: int, outcome: int, slot: int) -> None:
+    """`remember`, for a row that may have a label to correct."""
+    receipt = issue(ids.receipts, steps, step, key, slot)
+    remember(ids, key, outcome if receipt == NO_RECEIPT else pack_ending(outcome, slot, receipt))
 
 
 @inner

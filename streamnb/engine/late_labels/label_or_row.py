@@ -6,7 +6,14 @@ from streamnb.core.kernel import inner
 from streamnb.core.key_index import KeyIndex, add, find
 from streamnb.core.sections import Section
 from streamnb.core.state import State
-from streamnb.engine.late_labels.known_ids import EXPIRED, LABELLED, SAMPLED_OUT, KnownIds, remember
+from streamnb.engine.late_labels.known_ids import (
+    EXPIRED,
+    LABELLED,
+    SAMPLED_OUT,
+    KnownIds,
+    remember,
+    unpack_ending,
+)
 from streamnb.engine.late_labels.row_columns import (
     LABEL_FIELD,
     NEW_FIELD,
@@ -110,7 +117,7 @@ def label_or_row(use: IdUse, row: int, entry: int, features: int) -> int:
     elif waits:
         may_be_label = 2 * use.unlabelled > use.ids
     else:
-        outcome = known.finished.notes[finished, 0]
+        outcome = unpack_ending(known.finished.notes[finished, 0])[0]
         may_be_label = use.unlabelled > 0 and outcome in (EXPIRED, SAMPLED_OUT)
     return BY_ID if may_be_label else ROW
 

@@ -13,6 +13,7 @@ from streamnb.models.blend import tuning
 from streamnb.models.blend.attribution import Explainer, explain_row
 from streamnb.models.blend.budget import Budget
 from streamnb.models.blend.inspection import branch_patterns, count_leaves, telling_codes
+from streamnb.models.blend.lessons import Lessons
 from streamnb.models.blend.part import Part
 from streamnb.models.blend.parts.count_terms import CountTerms
 from streamnb.models.blend.parts.final_mixer import FinalMixer
@@ -22,6 +23,7 @@ from streamnb.models.blend.parts.priors import Priors
 from streamnb.models.blend.parts.tree_growth import TreeGrower
 from streamnb.models.blend.parts.trees import Trees, retire_oldest
 from streamnb.models.blend.parts.trend import Trend
+from streamnb.models.blend.probation import Doubt
 from streamnb.models.blend.scales import Scales
 from streamnb.models.blend.search.column_selection import ColumnSelection
 from streamnb.models.blend.search.column_subsets import GRAINS
@@ -44,13 +46,15 @@ class Blend(WindowModel):
 
     section = Section(
         "blend",
-        1,
+        2,
         planned=int,
         reviewed=int,
         next_selection=int,
         next_generation=int,
         next_review=int,
         trees_due=float,
+        relearned=int,
+        relearning_due=float,
         random=RANDOM_STATE,
     )
 
@@ -58,7 +62,7 @@ class Blend(WindowModel):
         # Most parts learn only row by row, so cross-validation streams its rows too.
         super().__init__(dataclasses.replace(options, offline=False))
         self.random = np.random.default_rng(options.seed % 2**64)
-        self.budget = Budget()
+        self.budget, self.doubt = Budget(), Doubt()
         self.workspace = workspace = Workspace(self.rows, self.window, Scales(self.book), self.budget)
         self.priors = Priors(workspace)
         self.neighbours = Neighbours(workspace)
@@ -66,7 +70,8 @@ class Blend(WindowModel):
         self.trend = Trend(workspace)
         self.trees = Trees(workspace)
         self.terms = CountTerms(workspace)
-        self.final_mixer = FinalMixer(workspace)
+        self.lessons = Lessons(workspace, self.encoder.text)
+        self.final_mixer = FinalMixer(workspace, self.lessons)
         # They vote in the order above, and each may read the votes of those before it.
         self.parts = tuple(part for part in vars(self).values() if isinstance(part, Part))
         self._voters = tuple(
@@ -79,7 +84,8 @@ class Blend(WindowModel):
         # The schedule, in rows pushed into the window.
         self.planned = self.reviewed = self.next_selection = 0
         self.next_generation, self.next_review = tuning.PAIRING_ROWS + 1, tuning.REVIEW_GAP
-        self.trees_due = 0.0
+        self.trees_due = self.relearning_due = 0.0
+        self.relearned = 0
 
     def make_binning(self) -> Binning:
         return Binning(tuning.BINS, every_number=True, fine_tails=tuning.FINE_TAILS)
@@ -90,6 +96,7 @@ class Blend(WindowModel):
 
     def forget_class(self, label: int) -> None:
         super().forget_class(label)
+        self.lessons.drop_spare_rows()
         for part in self.parts:
             part.forget_class(label)
 
@@ -102,11 +109,13 @@ class Blend(WindowModel):
             self.workspace.scales.measure(self.window)
         for part in self.parts:
             part.reshape()
+        self.lessons.reshape()
         self._select()
 
     def restored(self) -> None:
         super().restored()
         self.workspace.reshape(self.class_room)
+        self.lessons.reshape()
         for part in self.parts:
             part.restored()
 
@@ -130,6 +139,23 @@ class Blend(WindowModel):
         for part in self._voters:
             part.vote(part, work)
 
+    def stores(self, age: int) -> bool:
+        return self.lessons.stores(age)
+
+    def correct(self, age: int, label: int) -> None:
+        workspace, (place, pushed) = self.workspace, self.lessons.place(age)
+        if pushed:
+            workspace.stands_for[place] = 1
+            for part in self._voters:
+                part.adopt(place)
+        for part in self._voters:
+            part.relabel(place, age, label)
+        workspace.stands_for[place] = 1
+        self._correct_at(place, label)
+        self.doubt.add_correction(age)
+        self._set_patience()
+        self._relearn()
+
     def explain(self, work: Work, row: int, best: int, second: int) -> None:
         explain_row(self.explainer, work, row, best, second, self.encoder.columns.key)
 
@@ -137,6 +163,9 @@ class Blend(WindowModel):
         pushed = self.window.pushed
         rows, self.planned = pushed - self.planned, pushed
         self.terms.make_room()
+        self.doubt.add_rows(min(self.encoder.learned, self.period))
+        if self.doubt.corrections:
+            self._set_patience()
         if pushed >= self.next_selection:
             self._select()
         elif pushed >= self.next_generation:
@@ -150,6 +179,28 @@ class Blend(WindowModel):
         effort /= tuning.RESTING_TREE_SLOWDOWN if self.budget.trees.is_poor else 1
         gap = tuning.SHORTEST_TREE_GAP + self.workspace.fresh_rows() / tuning.TREE_BACKOFF
         self.trees_due += rows * effort / gap
+        self._grow_due_trees()
+
+    def _set_patience(self) -> None:
+        patience = self.doubt.patience(self.workspace.latest_impurity)
+        for part in self._voters:
+            part.set_patience(patience)
+
+    def _relearn(self) -> None:
+        """Counts can be moved, but weights and trees must be worn down. A rare class's row matters more."""
+        effort = min(1 / self.workspace.pace(), tuning.MOST_RELEARNING_EFFORT)
+        self.relearning_due += effort * tuning.RELEARNED_ROWS
+        self.trees_due += (
+            effort * tuning.RELEARNED_TREES / max(self.workspace.fresh_rows(), tuning.LEAST_RELEARNED)
+        )
+        if self.relearning_due >= tuning.RELEARNING_LUMP:
+            rows, self.relearning_due = int(self.relearning_due), 0.0
+            for part in self._voters:
+                part.relearn(self.relearned, rows)
+            self.relearned += rows
+        self._grow_due_trees()
+
+    def _grow_due_trees(self) -> None:
         while self.trees_due >= 1:
             self.trees_due -= 1
             self._grow_tree()

@@ -42,5 +42,17 @@ class Part(State):
     def on_recoded(self) -> None:
         """Codes have changed their meaning, as `window.former_code` tells."""
 
+    def adopt(self, place: int) -> None:
+        """A row that was learned earlier, and thinned out, has just been pushed into the window."""
+
+    def relabel(self, place: int, age: int, label: int) -> None:
+        """The row that was learned `age` rows ago has another label than the window still shows."""
+
     def rehearse(self, rows: int) -> None:
         """Learn rows of the window again, in proportion to so many new ones."""
+
+    def relearn(self, first_draw: int, rows: int) -> None:
+        """Learn so many rows of the window again, to wear away what wrong labels taught."""
+
+    def set_patience(self, rows: int) -> None:
+        """Corrections are common, and come within so many learned rows; or with zero, they are rare."""

@@ -37,6 +37,19 @@ SHORTEST_CONCEPT = 32  # rows
 DRIFT_TREES, RESTING_DRIFT_TREES = 4, 1  # grown at once
 DRIFT_SELECTION_GAP, DRIFT_GENERATION_GAP, DRIFT_REVIEW_GAP = 128, 512, 64
 
+# After a correction.
+
+RELEARNED_ROWS, RELEARNING_LUMP = 8, 32  # so many of the window for each, once so many are due
+# Trees to grow if every fresh row were corrected. A young window counts as so many rows.
+RELEARNED_TREES, LEAST_RELEARNED = 1000, 1000
+MOST_RELEARNING_EFFORT = 8  # for a rare class
+# The mixers wait for labels to stand while corrections are more than a few, and more than this share of the
+# rows times the classes' impurity.
+FEW_CORRECTIONS, DOUBTFUL_SHARE = 2, 0.03
+DOUBT_MEMORY, AGE_MEMORY = 4096, 256  # in rows, and in corrections
+PATIENCE_PER_MEAN_AGE = 3
+PROBATION_NUMBERS = 1 << 18  # per mixer
+
 # The budget. A part rests while its fading count of mistakes exceeds ratio * the prediction's + margin.
 
 REVIEW_GAP = 512  # rows

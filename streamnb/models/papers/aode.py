@@ -10,7 +10,7 @@ from streamnb.models.encoding.encoded_rows import EncodedRows
 from streamnb.models.papers.one_dependence import Estimators, explain_average, score_average
 from streamnb.models.shared.bayes import two_likeliest, wants_evidence
 from streamnb.models.shared.counts import Counts
-from streamnb.models.shared.families import Families, slide_families
+from streamnb.models.shared.families import Families, relabel_families, slide_families
 from streamnb.models.shared.window import Window
 from streamnb.models.window_model import WindowModel
 
@@ -42,6 +42,9 @@ class Aode(WindowModel):
 
     def plan_fully(self) -> None:
         self.families.catch_up(self.window)
+
+    def relabel(self, place: int, label: int) -> None:
+        relabel_families(self.families, self.window, place, label)
 
     def score_and_learn(self, work: Work) -> None:
         _score_and_learn(self.estimators, self.window, self.rows, self.encoder.columns.key, work)

@@ -21,7 +21,14 @@ from streamnb.models.shared.bayes import (
     wants_evidence,
 )
 from streamnb.models.shared.counts import Counts, add
-from streamnb.models.shared.families import NONE, Families, add_to_families, context_of, slide_families
+from streamnb.models.shared.families import (
+    NONE,
+    Families,
+    add_to_families,
+    context_of,
+    relabel_families,
+    slide_families,
+)
 from streamnb.models.shared.window import Window
 
 
@@ -70,6 +77,9 @@ class NetworkModel(PlannedModel):
     def plan_fully(self) -> None:
         self.network.families.catch_up(self.window)
         super().plan_fully()
+
+    def relabel(self, place: int, label: int) -> None:
+        relabel_families(self.network.families, self.window, place, label)
 
     def score_and_learn(self, work: Work) -> None:
         _score_and_learn(self.network, self.window, self.rows, self.encoder.columns.key, work)

@@ -115,6 +115,9 @@ class BoostedBayes(PlannedModel):
         self.committee.row_weight[member, places] = weights
         _count(self.committee, self.window, member, 1.0)
 
+    def relabel(self, place: int, label: int) -> None:
+        _relabel(self.committee, self.window, place, label)
+
     def score_and_learn(self, work: Work) -> None:
         _score_and_learn(self.committee, self.window, self.rows, self.encoder.columns.key, work)
 
@@ -138,6 +141,15 @@ def _add(committee: Committee, window: Window, member: int, place: int, sign: fl
 def _count(committee: Committee, window: Window, member: int, sign: float) -> None:
     for age in range(window.size):
         _add(committee, window, member, place_of(window, age), sign)
+
+
+@kernel
+def _relabel(committee: Committee, window: Window, place: int, label: int) -> None:
+    for member in range(len(committee.row_weight)):
+        weight, first = committee.row_weight[member, place], member * committee.class_room
+        if weight:
+            add(committee.counts, window.codes[place], first + window.label[place], -weight)
+            add(committee.counts, window.codes[place], first + label, weight)
 
 
 @inner

@@ -32,8 +32,16 @@ from streamnb.models.shared.bayes import (
     two_likeliest,
     wants_evidence,
 )
-from streamnb.models.shared.bitsets import Bitsets, intersect, item_of, narrow, overlap, slide_bitsets
-from streamnb.models.shared.counts import Counts, slide
+from streamnb.models.shared.bitsets import (
+    Bitsets,
+    intersect,
+    item_of,
+    narrow,
+    overlap,
+    relabel_bitsets,
+    slide_bitsets,
+)
+from streamnb.models.shared.counts import Counts, relabel_counts, slide
 from streamnb.models.shared.miner import LONGEST, as_pattern
 from streamnb.models.shared.reports import strongest_patterns
 from streamnb.models.shared.window import Window
@@ -115,6 +123,10 @@ class FrequentPatterns(PlannedModel):
         found = _survey(self.search, self.window, self.window.places(_SURVEYED_ROWS), cells)
         self.recent = np.unique(np.sort(cells[:found], axis=1), axis=0)
         return True
+
+    def relabel(self, place: int, label: int) -> None:
+        relabel_bitsets(self.bitsets, self.window, place, label)
+        relabel_counts(self.counts, self.window, place, label)
 
     def score_and_learn(self, work: Work) -> None:
         _score_and_learn(self.search, self.window, self.rows, self.encoder.columns.key, work)

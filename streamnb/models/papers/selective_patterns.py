@@ -19,9 +19,9 @@ from streamnb.models.papers.pattern_scoring import Scorer, score_and_learn
 from streamnb.models.papers.planned import PlannedModel, clear_gain, lots
 from streamnb.models.parameters import Range
 from streamnb.models.shared.association import informative_columns
-from streamnb.models.shared.bitsets import Bitsets, overlap, remove
+from streamnb.models.shared.bitsets import Bitsets, overlap, relabel_bitsets, remove
 from streamnb.models.shared.counts import Counts
-from streamnb.models.shared.families import Families
+from streamnb.models.shared.families import Families, relabel_families
 from streamnb.models.shared.miner import (
     LENGTH,
     LONGEST,
@@ -194,6 +194,10 @@ class PatternBayes(PlannedModel):
         self.thresholds = thresholds
         self.cells = self._select(*thresholds) if thresholds else self.cells[:0]
         self.scorer.set_unmatched(self.best_unmatched)
+
+    def relabel(self, place: int, label: int) -> None:
+        relabel_bitsets(self.bitsets, self.window, place, label)
+        relabel_families(self.families, self.window, place, label)
 
     def score_and_learn(self, work: Work) -> None:
         score_and_learn(self.scorer, self.cells, self.window, self.rows, self.encoder.columns.key, work)

@@ -9,7 +9,7 @@ from streamnb.models.axes import COLUMNS
 from streamnb.models.base import ModelOptions, Work
 from streamnb.models.encoding.encoded_rows import EncodedRows
 from streamnb.models.shared.bayes import explain_score, score, two_likeliest, wants_evidence
-from streamnb.models.shared.counts import Counts, slide
+from streamnb.models.shared.counts import Counts, relabel_counts, slide
 from streamnb.models.shared.window import Window
 from streamnb.models.window_model import WindowModel
 
@@ -28,6 +28,9 @@ class WeightedBayes(WindowModel):
     def rebuild(self) -> None:
         self.weights = np.concatenate([self.weights, np.ones(self.book.width - len(self.weights))])
         self.counts.recount(self.window, self.class_room)
+
+    def relabel(self, place: int, label: int) -> None:
+        relabel_counts(self.counts, self.window, place, label)
 
     def score_and_learn(self, work: Work) -> None:
         _score_and_learn(self.counts, self.weights, self.window, self.rows, self.encoder.columns.key, work)

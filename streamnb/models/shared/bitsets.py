@@ -95,3 +95,9 @@ def _index_window(bitsets: Bitsets, window: Window) -> None:
     for age in range(window.size):
         place = place_of(window, age)
         toggle(bitsets, window.codes[place], window.label[place], place)
+
+
+@kernel
+def relabel_bitsets(bitsets: Bitsets, window: Window, place: int, label: int) -> None:
+    toggle(bitsets, window.codes[place], window.label[place], place)
+    toggle(bitsets, window.codes[place], label, place)

@@ -72,3 +72,9 @@ def _count_window(counts: Counts, window: Window) -> None:
     for age in range(window.size):
         place = place_of(window, age)
         add(counts, window.codes[place], window.label[place], 1.0)
+
+
+@kernel
+def relabel_counts(counts: Counts, window: Window, place: int, label: int) -> None:
+    add(counts, window.codes[place], window.label[place], -1.0)
+    add(counts, window.codes[place], label, 1.0)

@@ -9,7 +9,7 @@ from streamnb.models.axes import CLASS_ROOM, ITEM_ROOM
 from streamnb.models.encoding.codebook import CODES
 from streamnb.models.encoding.encoded_rows import EncodedRows
 from streamnb.models.shared.association import ranked_columns
-from streamnb.models.shared.counts import Counts, slide
+from streamnb.models.shared.counts import Counts, relabel_counts, slide
 from streamnb.models.shared.window import Window, is_full, place_of
 
 NONE = -1
@@ -160,3 +160,11 @@ def slide_families(families: Families, window: Window, rows: EncodedRows, row: i
     slide(families.counts, window, rows, row)
     if families.counted < len(families.members):
         _count_more(families, window, 1)
+
+
+@kernel
+def relabel_families(families: Families, window: Window, place: int, label: int) -> None:
+    """`relabel_counts`, for the families too."""
+    add_to_families(families, window.codes[place], window.label[place], -1)
+    add_to_families(families, window.codes[place], label, 1)
+    relabel_counts(families.counts, window, place, label)

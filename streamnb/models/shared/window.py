@@ -106,10 +106,23 @@ def push(window: Window, rows: EncodedRows, row: int) -> None:
     new_values, new_codes = rows.values[row], rows.codes[row]
     for column in range(len(values)):
         values[column], codes[column] = new_values[column], new_codes[column]
-    window.label[window.head] = rows.label[row]
+    advance(window, rows.label[row])
+
+
+@inner
+def advance(window: Window, label: int) -> None:
+    """Take in the row whose values and codes are at `head`."""
+    window.label[window.head] = label
     window.size += not is_full(window)
     window.pushed += 1
     window.head = window.head + 1 if window.head + 1 < len(window.label) else 0
+
+
+@inner
+def code_of(book: Codebook, column: int, value: float) -> int:
+    if is_number(value) and book.bins[column]:
+        return bin_code(book, column, value)
+    return 0 if is_missing(value) else entry_code(book, column, value) or nearest_code(book, column, value)
 
 
 @kernel
@@ -119,11 +132,7 @@ def _recode(window: Window, book: Codebook, columns: Longs, counts: Ints2) -> No
         values, codes = window.values[place], window.codes[place]
         for index in range(len(columns)):
             column = columns[index]
-            value, code = values[column], 0
-            if is_number(value) and book.bins[column]:
-                code = bin_code(book, column, value)
-            elif not is_missing(value):
-                code = entry_code(book, column, value) or nearest_code(book, column, value)
+            code = code_of(book, column, values[column])
             if code:
                 window.former_code[column, code] = codes[column]
             codes[column] = code

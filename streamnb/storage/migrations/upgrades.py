@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from streamnb.core.saved import SavedSection, Snapshot
-from streamnb.storage.migrations import deadlines, format_1, id_use
+from streamnb.storage.migrations import corrections, deadlines, format_1, id_use
 
 # By the format's number: from its entries to sections.
 EARLIER_FORMATS: dict[int, Callable[[dict[str, Any]], Snapshot]] = {1: format_1.to_sections}
@@ -33,6 +33,11 @@ STEPS: dict[tuple[str, int], Upgrade] = {
     ("label_column", 1): id_use.add_sections,
     ("daemon.progress", 1): _dropping("filled_block", _adding("config", void_label=None)),
     ("known_ids", 1): _adding(first_met=0, kept_waiting=False),
+    ("model", 1): corrections.add_to_any_model,
+    ("nb", 1): corrections.add_key_log,
+    ("blend", 1): corrections.add_to_blend,
+    ("blend.terms", 1): corrections.add_to_terms,
+    ("blend.final_mixer", 1): corrections.add_probation,
 }
 
 

@@ -20,10 +20,12 @@ from streamnb.models.blend.parts.key_weights import (
     SLOW,
     KeyWeights,
     look_up,
+    recall_tokens,
     rehearse_weights,
     remember_tokens,
     train_weights,
 )
+from streamnb.models.blend.probation import Probation, relabel_lesson, train_later
 from streamnb.models.blend.search.column_subsets import SUBSETS, Subset, Subsets, hash_genes, subset_key
 from streamnb.models.blend.workspace import (
     DENORMAL_GUARD,
@@ -53,7 +55,9 @@ class CountTerms(Part):
     records: CodeRecords
     owner: Singles  # per subset: the mark on its keys
     mixer: Mixer
+    probation: Probation
     trained: int
+    counted_from: Longs  # per subset: so many rows had been learned before the first that it counts
     calm_weight: Singles  # a long average of its weights, which suits steady data
 
     # Of the row at hand.
@@ -63,17 +67,19 @@ class CountTerms(Part):
 
     section = Section(
         "blend.terms",
-        1,
+        2,
         subsets=List(SUBSETS),
         mixer=Mixer.fields(_INPUTS),
+        probation=Probation.fields(_INPUTS),
         trained=int,
+        counted_from=Array(np.int64, SUBSETS),
         calm_weight=Array(np.float32, _INPUTS),
     )
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.keys, self.tokens = KeyWeights(workspace), Keys(rich=True)
-        self.records = CodeRecords(self.keys)
+        self.records, self.probation = CodeRecords(self.keys), Probation()
         self.subsets: list[Subset] = []
         self.kind_size = np.zeros(KINDS, np.float32)
         weights, squares = np.zeros((2, FIRST_SUBSET), np.float32)
@@ -86,6 +92,7 @@ class CountTerms(Part):
         self.make_room()
         if len(self.per_prior) != self.workspace.stride:
             self.records.rewire(np.arange(len(self.subsets)))
+            self.probation.clear(len(self.mixer.weight) * self.workspace.stride)
         self._make_work_arrays()
 
     def restored(self) -> None:
@@ -100,17 +107,30 @@ class CountTerms(Part):
     def _make_work_arrays(self) -> None:
         self.keys.reshape()
         self.inputs = np.zeros(len(self.mixer.weight) * self.workspace.stride, np.float32)
-        self.per_prior = np.zeros(self.workspace.stride, np.float32)
+        self.per_prior, self.probation.scores = np.zeros((2, self.workspace.stride), np.float32)
 
     def forget_class(self, label: int) -> None:
         self.keys.table.forget_class(label)
         self.records.forget_class(label)
+
+    def adopt(self, place: int) -> None:
+        _keep_no_tokens(self.keys)
+
+    def relabel(self, place: int, age: int, label: int) -> None:
+        _relabel(self, place, age, label)
+        relabel_lesson(self.probation, self.trained - 1 - age, label)
+
+    def set_patience(self, rows: int) -> None:
+        self.probation.set_patience(rows, len(self.inputs))
 
     def rehearse(self, rows: int) -> None:
         has_text = len(self.keys.tokens) > 0
         if has_text or self.records.enabled:
             per_row = tuning.TEXT_REHEARSALS if has_text else tuning.CODE_REHEARSALS
             rehearse_weights(self.keys, rows * per_row)
+
+    def relearn(self, first_draw: int, rows: int) -> None:
+        rehearse_weights(self.keys, rows)
 
     def make_room(self, further: int = 0) -> None:
         """Before the table grows, clear out the keys of subsets that are no longer counted."""
@@ -133,6 +153,8 @@ class CountTerms(Part):
         known = {tuple(subset): index for index, subset in enumerate(self.subsets)}
         former = np.array([known.get(tuple(subset), -1) for subset in subsets], np.int64)
         self._rewire(former)
+        read = self.workspace.stands_for[self.workspace.window.places(rows)].sum()
+        self.counted_from = np.append(self.counted_from, self.trained - int(read))[former]
         self.subsets, self.records.enabled = subsets, has_codes
         self.records.rewire(former)
         self._mark_subsets()
@@ -154,6 +176,7 @@ class CountTerms(Part):
         mixer.start(moved(mixer.weight, trust, 0), moved(mixer.squares, typical, typical))
         self.calm_weight = np.zeros_like(mixer.weight)
         self.calm_weight[: len(calm)] = calm
+        self.probation.clear(len(mixer.weight) * self.workspace.stride)
 
 
 def _mark(subset: Subset) -> int:
@@ -191,6 +214,36 @@ def _count_window(terms: CountTerms, subsets: Subsets, owner: Singles, rows: int
             terms.keys.table.rows[place, OWNER] = owner[index]
 
 
+@kernel
+def _keep_no_tokens(keys: KeyWeights) -> None:
+    keys.count = 0
+    remember_tokens(keys)
+
+
+@kernel
+def _relabel(terms: CountTerms, place: int, age: int, label: int) -> None:
+    """Move what is left of the row's counts. How often a key came since is told by how often it comes."""
+    workspace, window, keys = terms.workspace, terms.workspace.window, terms.keys
+    former, pace, subsets = window.label[place], pace_of(workspace.latest_impurity), len(terms.owner)
+    tokens = recall_tokens(keys, (window.head - 1 - place) % len(window.label))
+    look_up(keys, window.values[place], window.codes[place], max(tokens, 0), keys.scores, 0)
+    for index in range(keys.count):
+        span = terms.trained - (terms.counted_from[index] if index < subsets else 0)
+        if keys.place[index] == 0 or age >= span:
+            continue
+        cell = keys.table.rows[keys.place[index]]
+        since = (cell[ROWS_COUNTED] - 1) * pace * age / span
+        past_full = max(cell[ROWS_COUNTED] * pace - tuning.SLOW_MEMORY, 0)
+        for memory in range(FAST + 1):
+            fading = (
+                min(since, past_full) / tuning.SLOW_MEMORY if memory == SLOW else since / tuning.FAST_MEMORY
+            )
+            at = LANES + memory * workspace.stride
+            moved = min(math.exp(-fading), cell[at + former])
+            cell[at + former] -= moved
+            cell[at + label] += moved
+
+
 @inner
 def term(terms: CountTerms, index: int, memory: int, lane: int) -> Lanes:
     """What the counts of the row's key add to the prior's log-odds."""
@@ -224,10 +277,13 @@ def _read_tokens(terms: CountTerms, subsets: int) -> None:
 
 
 @inner
-def _train_mixer(terms: CountTerms, votes: Singles, label: int, pace: float) -> None:
+def _train_mixer(terms: CountTerms, votes: Singles, row: int, pace: float) -> None:
     workspace, calm = terms.workspace, terms.calm_weight
-    softmax_residual(workspace, votes, votes, MIXED * workspace.stride, label)
-    train(terms.mixer, workspace, terms.inputs, pace, 0)
+    if terms.probation.patience:
+        train_later(terms.probation, terms.mixer, workspace, terms.inputs, terms.trained, row)
+    else:
+        softmax_residual(workspace, votes, votes, MIXED * workspace.stride, workspace.rows.label[row])
+        train(terms.mixer, workspace, terms.inputs, pace, 0)
     terms.trained += 1
     share = max(pace / tuning.CALM_MEMORY, tuning.CALM_RECENCY / (terms.trained + tuning.CALM_RECENCY))
     for at in range(0, len(calm), LANES):
@@ -260,7 +316,7 @@ def _vote(terms: CountTerms, work: Work) -> None:
         combine(terms.calm_weight, inputs, stride, votes, MIXED_CALMLY * stride)
         if label < 0:
             continue
-        _train_mixer(terms, votes, label, pace)
+        _train_mixer(terms, votes, row, pace)
         learn_records(terms.records, inputs, CODE_RECORDS * stride, label)
         for index in range(keys.count):
             keys.place[index] = _count(terms, keys.key[index], keys.place[index], label, single(1), pace)

@@ -9,8 +9,10 @@ from streamnb.core.state import Floats, Singles, Singles2
 from streamnb.models.axes import CLASSES, WINDOW_ROWS
 from streamnb.models.base import Work
 from streamnb.models.blend import tuning
+from streamnb.models.blend.lessons import Lessons, note_lesson
 from streamnb.models.blend.mixer import Mixer, combine, train
 from streamnb.models.blend.part import Part
+from streamnb.models.blend.probation import Probation, relabel_lesson, train_later
 from streamnb.models.blend.vote_cache import AS_IT_IS, FORGOTTEN, VoteCache, recall, remember
 from streamnb.models.blend.workspace import (
     FAR_SHARP,
@@ -36,6 +38,8 @@ JUDGED = (TREES_LATELY, FAR_SOFT, FAR_SHARP, NETWORK)
 class FinalMixer(Part):
     mixer: Mixer
     cache: VoteCache
+    lessons: Lessons
+    probation: Probation
 
     projection: Singles2
     residual: Singles2  # [place in the window, lane]: what the prediction left unexplained
@@ -44,17 +48,18 @@ class FinalMixer(Part):
 
     section = Section(
         "blend.final_mixer",
-        1,
+        2,
         mixer=Mixer.fields(VOTES),
         cache=VoteCache.fields(VOTES),
+        probation=Probation.fields(VOTES),
         projection=Array(np.float32, CLASSES.at_least(PROJECTED), LANES, optional=True),
         residual=Array(np.float32, WINDOW_ROWS, LANES),
         mistakes=Array(np.float64, len(JUDGED) + 1),
     )
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, lessons: Lessons) -> None:
         super().__init__(workspace)
-        self.cache = VoteCache()
+        self.cache, self.lessons, self.probation = VoteCache(), lessons, Probation()
         self.mistakes = np.zeros(len(JUDGED) + 1)
         self.mixer = Mixer(tuning.FINAL_LASTING_RATE + tuning.FINAL_EARLY_RATE)
         weights = np.zeros(VOTES, np.float32)
@@ -65,12 +70,24 @@ class FinalMixer(Part):
     def reshape(self) -> None:
         if len(self.scores) != self.workspace.stride:
             self.cache.clear(VOTES * self.workspace.stride)
+            self.probation.clear(VOTES * self.workspace.stride)
         if len(self.residual) != self.workspace.window.capacity:
             self.residual = np.zeros((self.workspace.window.capacity, LANES), np.float32)
         self.restored()
 
     def restored(self) -> None:
-        self.scores = np.zeros(self.workspace.stride, np.float32)
+        self.scores, self.probation.scores = np.zeros((2, self.workspace.stride), np.float32)
+
+    def relabel(self, place: int, age: int, label: int) -> None:
+        self.residual[place] /= self.workspace.stands_for[place]
+        self.residual[place] += self.projection[label] - self.projection[self.workspace.window.label[place]]
+        relabel_lesson(self.probation, self.lessons.learned - 1 - age, label)
+
+    def set_patience(self, rows: int) -> None:
+        self.probation.set_patience(rows, VOTES * self.workspace.stride)
+
+    def adopt(self, place: int) -> None:
+        self.residual[place] = 0
 
 
 @inner
@@ -102,12 +119,15 @@ def _vote(final: FinalMixer, work: Work) -> None:
             final.mistakes[index] += _is_wrong(votes, votes, JUDGED[index] * stride, stride, label)
         final.mistakes[len(JUDGED)] += _is_wrong(votes, final.scores, 0, stride, label)
         softmax_residual(workspace, votes, final.scores, 0, label)
-        if slot != FORGOTTEN:
-            early = tuning.FINAL_EARLY_RATE / (1 + window.pushed / tuning.FINAL_EARLY_ROWS)
-            mixer.rate = tuning.FINAL_LASTING_RATE + early
+        early = tuning.FINAL_EARLY_RATE / (1 + window.pushed / tuning.FINAL_EARLY_ROWS)
+        mixer.rate = tuning.FINAL_LASTING_RATE + early
+        if slot != FORGOTTEN and not final.probation.patience:
             train(mixer, workspace, votes, pace_of(workspace.impurity[row]), final.cache.wait)
         if workspace.kept_for[row]:
             workspace.stands_for[window.head] = workspace.kept_for[row]
             residual = project(workspace, final.projection) * workspace.kept_for[row]
             store(final.residual, window.head * LANES, residual)
             push(window, rows, row)
+        if slot != FORGOTTEN and final.probation.patience:
+            train_later(final.probation, mixer, workspace, votes, final.lessons.learned, row)
+        note_lesson(final.lessons, work, row)

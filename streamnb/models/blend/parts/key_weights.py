@@ -113,21 +113,31 @@ def remember_tokens(keys: KeyWeights) -> None:
         keys.tokens_before[keys.rows_kept % len(keys.tokens_before)] = keys.tokens_kept
 
 
+@inner
+def recall_tokens(keys: KeyWeights, age: int) -> int:
+    """Put in `key` those of the window's row of that age. Returns how many, or -1 if they are not kept."""
+    if len(keys.tokens) == 0:
+        return 0
+    first = keys.tokens_before[(keys.rows_kept - age - 1) % len(keys.tokens_before)]
+    end = keys.tokens_before[(keys.rows_kept - age) % len(keys.tokens_before)]
+    if age >= keys.rows_kept or first < keys.tokens_kept - tuning.TOKENS_KEPT:
+        return -1
+    for index in range(end - first):
+        keys.key[len(keys.subsets.members) + index] = keys.tokens[first + index & tuning.TOKENS_KEPT - 1]
+    return int(end - first)
+
+
 @kernel
 def rehearse_weights(keys: KeyWeights, rows: int) -> None:
     """Train the weights on so many rows of the window again. One pass is too little for rare keys."""
-    workspace, window, subsets = keys.workspace, keys.workspace.window, len(keys.subsets.members)
+    workspace, window = keys.workspace, keys.workspace.window
     for _ in range(rows):
         keys.rehearsed += 1
-        age, first, end = draw_fresh_age(workspace, keys.rehearsed), 0, 0
-        if len(keys.tokens):
-            first = keys.tokens_before[(keys.rows_kept - age - 1) % len(keys.tokens_before)]
-            end = keys.tokens_before[(keys.rows_kept - age) % len(keys.tokens_before)]
-            if age >= keys.rows_kept or first < keys.tokens_kept - tuning.TOKENS_KEPT:
-                continue
-        for index in range(end - first):
-            keys.key[subsets + index] = keys.tokens[first + index & tuning.TOKENS_KEPT - 1]
+        age = draw_fresh_age(workspace, keys.rehearsed)
+        tokens = recall_tokens(keys, age)
+        if tokens < 0:
+            continue
         place = place_of(window, age)
-        look_up(keys, window.values[place], window.codes[place], end - first, keys.scores, 0)
+        look_up(keys, window.values[place], window.codes[place], tokens, keys.scores, 0)
         softmax_residual(workspace, workspace.latest_prior, keys.scores, 0, window.label[place])
         train_weights(keys, workspace.stands_for[place])

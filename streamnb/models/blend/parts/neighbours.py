@@ -110,11 +110,22 @@ class Neighbours(Part):
         )
         self.restored()
         self.stored = 0
-        _store_window(self)
+        _store_window(self, len(self.label))
 
     def restored(self) -> None:
         self.query = np.zeros(len(self.columns), np.int16)
         self.low, self.high = np.zeros((2, self.workspace.stride), np.int32)
+
+    def adopt(self, place: int) -> None:
+        if len(self.columns):
+            _store_window(self, 1)
+
+    def relabel(self, place: int, age: int, label: int) -> None:
+        window = self.workspace.window
+        back = (window.head - 1 - place) % window.capacity
+        if back < min(self.stored, len(self.label)):
+            at = (self.stored - 1 - back) % len(self.label)
+            self.label[at], self.stands_for[at] = label, 1
 
 
 @inner
@@ -144,9 +155,9 @@ def _store(near: Neighbours, label: int, stands_for: float) -> None:
 
 
 @kernel
-def _store_window(near: Neighbours) -> None:
+def _store_window(near: Neighbours, newest: int) -> None:
     window = near.workspace.window
-    for age in range(min(window.size, len(near.label)) - 1, -1, -1):
+    for age in range(min(window.size, newest) - 1, -1, -1):
         place = place_of(window, age)
         _locate(near, window.values[place], window.codes[place])
         _store(near, window.label[place], near.workspace.stands_for[place])

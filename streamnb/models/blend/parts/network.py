@@ -80,6 +80,10 @@ class Network(Part):
         if len(self.workspace.active) and not self.workspace.budget.network.is_poor:
             _rehearse(self, tuning.NETWORK_REHEARSALS * rows)
 
+    def relearn(self, first_draw: int, rows: int) -> None:
+        if len(self.workspace.active):
+            _rehearse(self, rows)
+
 
 @inner
 def _forward(network: Network, values: Floats, codes: Bytes) -> None:

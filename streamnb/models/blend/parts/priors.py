@@ -1,8 +1,10 @@
 """How common each class is: in the long run, lately, and in the very last row."""
 
+import math
+
 import numpy as np
 
-from streamnb.core.kernel import inner
+from streamnb.core.kernel import inner, kernel
 from streamnb.core.sections import Array, Section
 from streamnb.core.simd import LANES, load, log, single, store, total, where_less
 from streamnb.core.state import Singles2
@@ -49,6 +51,27 @@ class Priors(Part):
 
     def forget_class(self, label: int) -> None:
         self.counts[:, label] = 0
+
+    def relabel(self, place: int, age: int, label: int) -> None:
+        _relabel(self, age, int(self.workspace.window.label[place]), label)
+
+
+@kernel
+def _relabel(priors: Priors, age: int, former: int, label: int) -> None:
+    workspace, counts, pace = priors.workspace, priors.counts, pace_of(priors.workspace.latest_impurity)
+    for memory in range(len(tuning.PRIOR_MEMORIES)):
+        moved = min((1 - pace / tuning.PRIOR_MEMORIES[memory]) ** age, counts[memory, former])
+        counts[memory, former] -= moved
+        counts[memory, label] += moved
+    classes, seen = workspace.rows.classes, float(tuning.PRIOR_PSEUDO_ROWS)
+    for other in range(classes):
+        seen += counts[0, other]
+    for other in range(classes):
+        workspace.latest_prior[other] = math.log(
+            (counts[0, other] + tuning.PRIOR_PSEUDO_ROWS / classes) / seen
+        )
+    if age == 0:
+        priors.last_label = label
 
 
 @inner

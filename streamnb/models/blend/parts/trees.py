@@ -85,6 +85,12 @@ class Trees(Part):
     def on_recoded(self) -> None:
         _translate(self, self.workspace.window.former_code)
 
+    def adopt(self, place: int) -> None:
+        _score_place(self, place)
+
+    def relabel(self, place: int, age: int, label: int) -> None:
+        self.surprise[place] = 1
+
 
 @kernel
 def _translate(trees: Trees, former_code: Bytes2) -> None:
@@ -109,6 +115,18 @@ def find_leaf(column: Ints, right: Longs, codes: Bytes) -> int:
     for _ in range(tuning.TREE_DEPTH):
         node = descend(column, right, codes, node)
     return node - LEAVES
+
+
+@kernel
+def _score_place(trees: Trees, place: int) -> None:
+    score, codes = trees.score[place], trees.workspace.window.codes[place]
+    for label in range(len(score)):
+        score[label] = 0
+    for number in range(trees.retired, trees.grown):
+        tree = number % tuning.TREE_COUNT
+        trees.leaf[tree, place] = leaf = find_leaf(trees.column[tree], trees.right[tree], codes)
+        for label in range(len(score)):
+            score[label] += trees.weight[tree, leaf, label]
 
 
 @kernel
