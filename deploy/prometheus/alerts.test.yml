@@ -72,15 +72,15 @@ tests:
       - {series: 'streamnb_accuracy_ratio{instance="worse", shard="0"}', values: 0.9x9 0.6x30}
       - {series: 'streamnb_baseline_accuracy_ratio{instance="worse", shard="0", baseline="majority"}', values: 0.5x40}
       - {series: 'streamnb_baseline_accuracy_ratio{instance="worse", shard="0", baseline="no_change"}', values: 0.7x40}
-      - {series: 'streamnb_scored_labels_total{instance="worse", shard="0"}', values: 5000x40}
+      - {series: 'streamnb_recent_labels{instance="worse", shard="0"}', values: 5000x40}
       - {series: 'streamnb_accuracy_ratio{instance="better", shard="0"}', values: 0.9x40}
       - {series: 'streamnb_baseline_accuracy_ratio{instance="better", shard="0", baseline="majority"}', values: 0.5x40}
       - {series: 'streamnb_baseline_accuracy_ratio{instance="better", shard="0", baseline="no_change"}', values: 0.7x40}
-      - {series: 'streamnb_scored_labels_total{instance="better", shard="0"}', values: 5000x40}
+      - {series: 'streamnb_recent_labels{instance="better", shard="0"}', values: 5000x40}
       - {series: 'streamnb_accuracy_ratio{instance="young", shard="0"}', values: 0.6x40}
       - {series: 'streamnb_baseline_accuracy_ratio{instance="young", shard="0", baseline="majority"}', values: 0.5x40}
       - {series: 'streamnb_baseline_accuracy_ratio{instance="young", shard="0", baseline="no_change"}', values: 0.7x40}
-      - {series: 'streamnb_scored_labels_total{instance="young", shard="0"}', values: 20x40}
+      - {series: 'streamnb_recent_labels{instance="young", shard="0"}', values: 20x40}
     alert_rule_test:
       - {eval_time: 9m, alertname: StreamnbAccuracyUnderBaseline, exp_alerts: []}
       - eval_time: 30m

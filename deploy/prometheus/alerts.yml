@@ -32,11 +32,11 @@ groups:
           summary: Input arrives faster than streamnb classifies it.
           action: Give the worker more CPU, leave out columns with --ignore, or move to a faster --model or more --shards.
 
-      # The margin of two points allows for chance in a window of 1,000 labels.
+      # The margin of two points allows for chance in a window of 1,000 labels, the least that it is once full.
       - alert: StreamnbAccuracyUnderBaseline
         expr: |
           streamnb_accuracy_ratio < max without (baseline) (streamnb_baseline_accuracy_ratio) - 0.02
-          and streamnb_scored_labels_total >= 1000
+          and streamnb_recent_labels >= 1000
         for: 15m
         labels: {severity: warning}
         annotations:

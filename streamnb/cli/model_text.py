@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from streamnb.cli.summary import null_text
 from streamnb.cli.terminal import counted, percent, shortened, table
 
 LISTED = 20
@@ -30,6 +31,8 @@ def _overview(model: dict[str, Any]) -> list[str]:
         rows.append(("pending", f"{counted(counts['pending'], 'row')} without a label yet"))
     if counts["stray_times"]:
         rows.append(("clock", f"{counted(counts['stray_times'], 'record')} had a stray time"))
+    if counts["null_predictions"]:
+        rows.append(("not scored", null_text(counts["null_predictions"])))
     if ranking and model["scores"]["lopsided"]:
         figures = f"average precision {percent(ranking['average_precision'])}, AUC {percent(ranking['auc'])}"
         rows.append(("rare class", f"{shortened(ranking['name'])}: {figures}"))

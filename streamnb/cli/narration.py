@@ -41,6 +41,8 @@ def _tell(before: EngineStats, after: EngineStats) -> None:
     start = first - first % ROWS_PER_LINE
     for row in range(start + -start % ROWS_PER_RULE, last - last % ROWS_PER_LINE or last, ROWS_PER_RULE):
         table_log.info("from row %s, %s", f"{row:,}", rule_at(row).text)
+    if after.scores.overall.rows == before.scores.overall.rows:
+        return
     quality = accuracy_since(before.scores.overall, after.scores.overall)
     table_log.info(
         "%s",

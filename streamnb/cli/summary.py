@@ -74,6 +74,8 @@ def _shard_lines(shard: Shard, has_positive: bool) -> Iterator[Line]:
         yield _accuracy(scores.overall, scope)
         if scores.ranking and has_positive and not scores.lopsided:
             yield _ranking(scores.ranking, scope)
+    if nulls := shard.stats.counts.null_predictions - shard.first_stats.counts.null_predictions:
+        yield f"not scored: {null_text(nulls)}", {"null_predictions": nulls}
     yield from _late_labels(shard.stats.counts)
 
 
@@ -92,6 +94,10 @@ def accuracy_text(quality: Quality) -> str:
         f"accuracy {percent(quality.accuracy)} over {counted(quality.rows, 'label')} "
         f"(majority {percent(quality.majority_accuracy)}, no-change {percent(quality.no_change_accuracy)})"
     )
+
+
+def null_text(count: int) -> str:
+    return f"{counted(count, 'null prediction')}, made before any label was learned"
 
 
 def ranking_text(ranking: Ranking) -> str:

@@ -227,6 +227,7 @@ class Engine(Saved):
         trial = Engine(trial_config(self.config, self.joiner.active))
         trial.step(sample_batch())
         trial.settle()
+        trial.stats()
         if trial.config.delay:
             trial.joiner.warm_up(samples=self.config.label_wait is not None)
 
@@ -240,7 +241,11 @@ class Engine(Saved):
         return save(self).adding(SETTINGS, self._settings())
 
     def stats(self) -> EngineStats:
-        elsewhere = {"scored": self.scores.scored, "pending": self.joiner.store.table.rows}
+        elsewhere = {
+            "scored": self.scores.labelled,
+            "null_predictions": self.scores.nulls,
+            "pending": self.joiner.store.table.rows,
+        }
         counts = [
             elsewhere[name] if name in elsewhere else getattr(self.counters, name) for name in Counts._fields
         ]

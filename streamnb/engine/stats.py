@@ -16,7 +16,8 @@ class Counts(NamedTuple):
     late_labels: int = 0  # records that only brought a label, whatever became of it
     refused: int = 0
     learned: int = 0
-    scored: int = 0  # predictions that have met their label
+    scored: int = 0  # predictions that have met their label, null ones included
+    null_predictions: int = 0  # made before any label was learned; they are in no score
     default_labels: int = 0  # rows that took `--default-label`
 
     expired_labels: int = 0  # came after their row had left without one, or was no longer stored
@@ -46,7 +47,7 @@ class ClassQuality:
 
 @dataclass(frozen=True)
 class Quality:
-    """Scores of the predictions as they were served. A null prediction counts as wrong."""
+    """Scores of the predictions as they were served. Null ones are left out, for the baselines too."""
 
     rows: int = 0
     accuracy: float | None = None
@@ -74,7 +75,8 @@ class Ranking:
 @dataclass(frozen=True)
 class Scores:
     overall: Quality = Quality()
-    recent: Quality = Quality()  # over the last 1,000 labels; shares and coverage, the last 1,000 predictions
+    # Over the last 1,000 labels, or more for a rare class. Shares and coverage: the last 1,000 predictions.
+    recent: Quality = Quality()
     ranking: Ranking | None = None
     # Accuracy says little here, so a summary should lead with `ranking`, which is then never None.
     lopsided: bool = False

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from streamnb.core.state import Floats2, Ints
+from streamnb.core.state import Bools, Floats2, Ints
 from streamnb.evaluation.contenders import BASELINES
 from streamnb.evaluation.sheet import Classes, Sheet
 
@@ -21,20 +21,23 @@ class Baselines:
         self._counts = np.zeros(0, np.int64)
         self._leader = self._last = -1
 
-    def test_then_train(self, truth: Ints) -> None:
+    def test_then_train(self, truth: Ints, answered: Bools) -> None:
+        """They are scored on just the rows that the model has `answered`."""
         labels = np.concatenate([self._held, truth])
         self._held = labels[len(truth) :]
-        self._score(truth, labels[: len(truth)])
+        self._score(truth, labels[: len(truth)], answered)
 
     def train(self, truth: Ints) -> None:
         self._answer(truth)
 
     def test(self, truth: Ints) -> None:
-        self._score(truth, np.full_like(truth, -1))
+        self._score(truth, np.full_like(truth, -1), np.ones(len(truth), np.bool_))
 
-    def _score(self, truth: Ints, told: Ints) -> None:
-        for sheet, answers in zip(self.sheets.values(), self._answer(told), strict=True):
-            sheet.add(truth, np.arange(len(self._counts), dtype=np.int32), *answers)
+    def _score(self, truth: Ints, told: Ints, answered: Bools) -> None:
+        for sheet, (probabilities, guess) in zip(self.sheets.values(), self._answer(told), strict=True):
+            # If the model's first labels came apart from their rows, a baseline guesses the first class.
+            predicted = np.where(answered, np.maximum(guess, 0), -1)
+            sheet.add(truth, np.arange(len(self._counts), dtype=np.int32), probabilities, predicted)
 
     def _answer(self, told: Ints) -> list[tuple[Floats2, Ints]]:
         """Each baseline's probabilities and class after each of these labels. -1 tells nothing."""

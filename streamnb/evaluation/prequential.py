@@ -24,7 +24,7 @@ def prequential(
         for run in runs:
             sheet.add_run(run)
             if with_baselines:
-                baselines.test_then_train(classes.truth(run))
+                baselines.test_then_train(classes.truth(run), run.predicted >= 0)
         advance(reading.progress)
     rows = engine.stats().counts.predictions
     trial = Trial(contender, sheet, rows, reading.seconds, reading.warnings)

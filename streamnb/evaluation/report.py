@@ -67,7 +67,7 @@ def _ranks(groups: Mapping[str, Sequence[Result]]) -> list[Markup]:
     if len(contenders) > len(BASELINES) + 1:
         contenders = contenders[: -len(BASELINES)]
     test = friedman(
-        np.array([[r.scores.accuracy for r in group[: len(contenders)]] for group in groups.values()])
+        np.array([[r.scores.accuracy or 0 for r in group[: len(contenders)]] for group in groups.values()])
     )
     verdict = (
         "the models differ" if test.p_value < LEVEL else "these data sets do not show that the models differ"
@@ -97,11 +97,11 @@ def _figures(group: Sequence[Result], in_order: bool) -> Iterator[Markup]:
         colour, dashed = pen_of[result.contender]
         return Series(str(result.contender), colour, *curve, dashed)
 
-    if in_order:
+    if in_order and group[0].rows > group[0].null_predictions:
         lines = [
             series(result, result.detail.over_time)._replace(marks=result.drift_rows) for result in group
         ]
-        rows = Axis("labelled rows", ",.0f", (0, group[0].rows))
+        rows = Axis("scored rows", ",.0f", (0, group[0].rows - group[0].null_predictions))
         yield line_chart("Accuracy over time; ▲ marks drift", lines, rows, _ACCURACY, WIDE)
     if lines := [series(result, result.detail.roc) for result in models if result.detail.roc]:
         about = "mean over the classes" if group[0].positive is None else repr(group[0].positive[:60])
@@ -129,7 +129,10 @@ def _sweep(key: str, models: Sequence[Result], series: Callable[[Result, Curve],
             families.setdefault(family, {})[value] = result
     values, lines = list(next(iter(families.values()))), []
     for family, results in families.items():
-        curve = np.arange(float(len(values))), np.array([results[value].scores.accuracy for value in values])
+        curve = (
+            np.arange(float(len(values))),
+            np.array([results[value].scores.accuracy or 0 for value in values]),
+        )
         lines.append(series(results[values[0]], curve)._replace(name=str(family), dotted=True))
     return line_chart(f"Sweep of {key}", lines, Axis(key, names=values), Axis("accuracy", ".2%"))
 

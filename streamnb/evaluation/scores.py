@@ -6,7 +6,7 @@ import numpy as np
 
 from streamnb.core.errors import UsageError
 from streamnb.core.state import Floats, Longs, Longs2
-from streamnb.engine.scores.measures import CERTAIN, average_precision_and_auc
+from streamnb.engine.scores.measures import CERTAIN, average_precision_and_auc, share
 from streamnb.evaluation.sheet import NAT, Sheet, Timeline
 
 Curve = tuple[Floats, Floats]
@@ -19,12 +19,12 @@ _LEAST_SMOOTHED_ROWS = 100
 class Scores(NamedTuple):
     """Fractions, but for the log loss. None where the labels do not define one."""
 
-    accuracy: float
+    accuracy: float | None
     kappa: float | None
-    macro_f1: float
+    macro_f1: float | None
     auc: float | None
     average_precision: float | None
-    log_loss: float
+    log_loss: float | None
     calibration_error: float | None
 
 
@@ -43,27 +43,28 @@ def ranked_classes(sheet: Sheet, positive: str | None) -> list[int]:
     counts = sheet.class_counts()
     present = np.flatnonzero(counts.actual).tolist()
     if positive is not None:
-        if (found := sheet.classes.find(positive)) not in present:
+        if (found := sheet.classes.find(positive)) is None or not sheet.confusion[found].any():
             listed = ", ".join(repr(name[:60]) for name in sheet.classes.names[:10])
             raise UsageError(f"--positive {positive!r} is not among the classes: {listed}")
-        return [found] if found is not None and len(present) > 1 else []
+        return [found] if found in present and len(present) > 1 else []
     if len(present) == 2:
         return [counts.rare_class(sorted(present, key=sheet.classes.names.__getitem__))]
     return present if len(present) > 1 else []
 
 
 def scores(sheet: Sheet, ranked: list[int]) -> Scores:
-    counts, rows = sheet.class_counts(), int(sheet.confusion.sum())
+    counts = sheet.class_counts()
+    rows = int(counts.actual.sum())
     rankings = [average_precision_and_auc(*histogram) for histogram in _histograms(sheet, ranked)]
     average_precision, auc = np.mean(rankings, axis=0).tolist() if rankings else (None, None)
     answered, confidence, right = sheet.calibration
     return Scores(
-        accuracy=counts.accuracy(rows) or 0.0,
+        accuracy=counts.accuracy(rows),
         kappa=counts.kappa(rows),
         macro_f1=counts.macro_f1(),
         auc=auc,
         average_precision=average_precision,
-        log_loss=sheet.loss / NAT / rows,
+        log_loss=share(sheet.loss / NAT, rows),
         calibration_error=float(np.abs(confidence / CERTAIN - right).sum() / answered.sum())
         if answered.any()
         else None,

@@ -62,7 +62,7 @@ class Timeline:
 
 
 class Sheet:
-    """A null prediction is wrong, and gives every class a probability of zero."""
+    """A null prediction is counted in the first column of `confusion`, and is in no score."""
 
     def __init__(self, classes: Classes) -> None:
         self.classes = classes
@@ -80,12 +80,13 @@ class Sheet:
 
     def add(self, truth: Ints, classes: Ints, probabilities: Floats2, predicted: Ints) -> None:
         """`predicted` and the columns of `probabilities` go by the order of `classes`."""
-        if not (labelled := truth >= 0).all():
-            truth, probabilities, predicted = truth[labelled], probabilities[labelled], predicted[labelled]
-        levels = np.rint(probabilities * CERTAIN).astype(np.int32)
-        guess = np.append(classes, -1)[predicted]
-        hits = guess == truth
         self._make_room()
+        if not (scored := (truth >= 0) & (predicted >= 0)).all():
+            np.add.at(self.confusion[:, 0], truth[(truth >= 0) & ~scored], 1)
+            truth, probabilities, predicted = truth[scored], probabilities[scored], predicted[scored]
+        levels = np.rint(probabilities * CERTAIN).astype(np.int32)
+        guess = classes[predicted]
+        hits = guess == truth
         np.add.at(self.confusion.reshape(-1), truth * self.confusion.shape[1] + guess + 1, 1)
         self.timeline.add(hits)
         self.levels.add(classes, levels, truth)
@@ -98,15 +99,14 @@ class Sheet:
         known = np.pad(known, (0, len(truth) - len(rows)), constant_values=1)
         self.loss += int(np.rint(NAT * np.log(CERTAIN / known)).astype(np.int64).sum())
 
-        rows = np.flatnonzero(predicted >= 0)
-        confidence = levels[rows, predicted[rows]]
+        confidence = levels[np.arange(len(truth)), predicted]
         bins = np.minimum(confidence * _CALIBRATION_BINS // CERTAIN, _CALIBRATION_BINS - 1)
-        for totals, weights in zip(self.calibration, (None, confidence, hits[rows]), strict=True):
+        for totals, weights in zip(self.calibration, (None, confidence, hits), strict=True):
             totals += np.bincount(bins, weights, _CALIBRATION_BINS)
 
     def class_counts(self) -> ClassCounts:
         guessed = self.confusion[:, 1:]
-        return ClassCounts(self.confusion.sum(axis=1), guessed.sum(axis=0), guessed.diagonal())
+        return ClassCounts(guessed.sum(axis=1), guessed.sum(axis=0), guessed.diagonal())
 
     def merge(self, other: "Sheet") -> None:
         """Take in another fold of the same data. Folds have no order, so the timeline loses its meaning."""

@@ -23,6 +23,8 @@ def headline(results: Sequence[Result]) -> str:
     classes = np.count_nonzero(first.detail.confusion.sum(axis=1))
     text = f"{first.rows:,} labelled {'row' if first.rows == 1 else 'rows'}"
     text += f", {classes:,} {'class' if classes == 1 else 'classes'}"
+    if first.null_predictions:
+        text += f"; {first.null_predictions:,} predicted before any label was learned, and not scored"
     return (
         text
         if first.positive is None

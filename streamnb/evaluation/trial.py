@@ -15,6 +15,7 @@ class Result:
     data: str
     contender: Contender
     rows: int  # the labelled rows of the data set
+    null_predictions: int  # for so many of them, which are not scored
     scores: Scores
     rows_per_second: float | None
     positive: str | None  # the one class that AUC and average precision are about, if there is one
@@ -28,6 +29,7 @@ class Result:
             "model": self.contender.model,
             "parameters": dict(self.contender.swept),
             "rows": self.rows,
+            "null_predictions": self.null_predictions,
             **self.scores._asdict(),
             "positive": self.positive,
             "rows_per_second": self.rows_per_second,
@@ -59,6 +61,7 @@ class Trial:
             data,
             self.contender,
             int(self.sheet.confusion.sum()) // repeats,
+            int(self.sheet.confusion[:, 0].sum()) // repeats,
             scores(self.sheet, ranked),
             round(self.processed / self.seconds, 1) if self.seconds else None,
             self.sheet.classes.names[ranked[0]] if len(ranked) == 1 else None,

@@ -85,6 +85,8 @@ class JobCollector(Collector):
         precisions = [(key, quality.precision) for key, quality in named]
         recalls = [(key, quality.recall) for key, quality in named]
         shares = [(key, quality.predicted_share) for key, quality in named]
+        sizes = [(key, quality.rows) for key, quality in named]
+        yield _family("class_recent_labels", "How many of the recent labels name the class.", labels, sizes)
         yield _family("class_precision_ratio", "Precision over the recent labels.", labels, precisions)
         yield _family("class_recall_ratio", "Recall over the recent labels.", labels, recalls)
         yield _family("predicted_class_ratio", "Share of the recent predictions.", labels, shares + others)

@@ -1,4 +1,4 @@
-"""The metrics that each model has. "Recent" is the last 1,000 labels or predictions."""
+"""The metrics that each model has. "Recent" is as in `Scores.recent`."""
 
 from collections.abc import Iterator
 from functools import reduce
@@ -44,6 +44,7 @@ SHARD_METRICS = (
         "unsaved_since",
         unknown=0,
     ),
+    ShardMetric("recent_labels", "How many labels the recent scores cover.", f"{_RECENT}.rows"),
     ShardMetric("accuracy_ratio", "Accuracy over the recent labels.", f"{_RECENT}.accuracy"),
     ShardMetric(
         "baseline_accuracy_ratio",
@@ -59,6 +60,11 @@ SHARD_METRICS = (
         "stats.scores.ranking.average_precision",
     ),
     ShardMetric("scored_labels_total", "Predictions that have met their label.", f"{_COUNTS}.scored"),
+    ShardMetric(
+        "null_predictions_total",
+        "Predictions made before any label was learned, which are in no score.",
+        f"{_COUNTS}.null_predictions",
+    ),
     ShardMetric("learned_rows_total", "Rows learned.", f"{_COUNTS}.learned"),
     ShardMetric("label_coverage_ratio", "Labels scored per recent prediction.", f"{_RECENT}.label_coverage"),
     ShardMetric(

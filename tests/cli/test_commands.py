@@ -75,7 +75,7 @@ def test_the_summary_agrees_with_the_predictions():
     assert all({"time", "level", "message"} <= entry.keys() for entry in entries)
     flow, scores = (next(entry for entry in entries if key in entry) for key in ("records", "accuracy"))
     assert (flow["records"], flow["predictions"], flow["rejected"]) == (301, 300, 1)
-    assert scores["accuracy"] == pytest.approx(hits / 300)
+    assert scores["accuracy"] == pytest.approx(hits / 299)
 
 
 def test_a_wrong_call_is_json_too():
@@ -97,7 +97,7 @@ def test_a_resumed_run_tells_its_own_accuracy(tmp_path):
     swapped = copying_rows(100, names=("yes", "no"))
     summary = run_command("run", "--state", tmp_path, "--no-learn", stdin=swapped).stderr
     assert "this run: accuracy 0.0% over 100 labels" in summary
-    assert re.search(r"all runs: accuracy 7\d\.\d% over 400 labels", summary)
+    assert re.search(r"all runs: accuracy 7\d\.\d% over 399 labels", summary)
 
 
 def test_a_state_takes_its_settings_in_any_order_and_refuses_others_by_name(tmp_path):
@@ -204,7 +204,7 @@ def test_the_demo_shows_each_rule_and_recovers_from_it():
     assert (result.returncode, result.stdout) == (0, "")
     assert re.findall(r"from row ([\d,]+),", result.stderr) == ["0", "3,000", "6,000", "9,000"]
     assert "drift detected" in result.stderr
-    assert float(re.search(r"accuracy ([\d.]+)% over 12,000 labels", result.stderr)[1]) > 85
+    assert float(re.search(r"accuracy ([\d.]+)% over 11,999 labels", result.stderr)[1]) > 85
 
 
 def test_the_demo_emits_until_its_reader_leaves():

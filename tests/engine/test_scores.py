@@ -19,7 +19,7 @@ def test_scores_are_those_of_the_served_predictions(delay):
         seen[label] += 1
         leaders.append(label if seen[label] > seen[leaders[-1]] else leaders[-1])
     scores = engine.stats().scores
-    for quality, first in ((scores.overall, 0), (scores.recent, 1500 - delay)):
+    for quality, first in ((scores.overall, delay + 1), (scores.recent, 1500 - delay)):
         rows = range(first, 2500 - delay)
         truth, guess = [labels[row] for row in rows], [served[row].prediction or "" for row in rows]
         losses = [-math.log(max(served[row].probabilities.get(labels[row], 0), 1e-6)) for row in rows]
@@ -54,8 +54,9 @@ def payments(count):
 @pytest.mark.parametrize("delay", [0, 30])
 def test_a_rare_class_is_ranked(delay):
     records, engine = payments(5000), new_engine(delay=delay)
-    chances = [answer.probabilities.get("fraud", 0) for answer in answers(engine, records)][: 5000 - delay]
-    truth = [record["y"] == "fraud" for record in records[: 5000 - delay]]
+    scored = slice(delay + 1, 5000 - delay)
+    chances = [answer.probabilities.get("fraud", 0) for answer in answers(engine, records)][scored]
+    truth = [record["y"] == "fraud" for record in records[scored]]
     scores = engine.stats().scores
     assert (scores.lopsided, scores.ranking.name) == (True, "fraud")
     assert scores.ranking.auc == pytest.approx(metrics.roc_auc_score(truth, chances), abs=0.002)
@@ -94,7 +95,7 @@ def test_stats_stay_as_they_were_taken_and_descriptions_are_json():
     answers(engine, payments(100))
     stats = engine.stats()
     answers(engine, payments(100))
-    assert stats.scores.overall.rows == stats.scores.recent.rows == 100
+    assert stats.scores.overall.rows == stats.scores.recent.rows == 99
     assert json.loads(json.dumps(engine.describe(), allow_nan=False)) == engine.describe()
 
 

@@ -30,16 +30,16 @@ def test_scores_are_those_of_the_predictions_that_replay_publishes(tmp_path, cla
         record["label"] = ""
     path = write_csv(tmp_path / "rows.csv", records)
     lines = map(json.loads, run_command("replay", path, *NB, "--delay", delay).stdout.splitlines())
-    truth, lines = zip(
-        *((r["label"], line) for r, line in zip(records, lines, strict=True) if r["label"]), strict=True
-    )
-    truth, guess = np.array(truth), [line["prediction"] or "" for line in lines]
+    labelled = [(r["label"], line) for r, line in zip(records, lines, strict=True) if r["label"]]
+    truth, lines = zip(*(pair for pair in labelled if pair[1]["prediction"]), strict=True)
+    truth, guess = np.array(truth), [line["prediction"] for line in lines]
     chances = {name: [line["probabilities"].get(name, 0) for line in lines] for name in classes}
     ranked = "b" if len(classes) == 2 else classes
 
     model, majority, no_change = evaluate(path, *NB, "--delay", delay)
     expected = {
-        "rows": len(truth),
+        "rows": len(labelled),
+        "null_predictions": len(labelled) - len(truth),
         "accuracy": metrics.accuracy_score(truth, guess),
         "kappa": metrics.cohen_kappa_score(truth, guess),
         "macro_f1": metrics.f1_score(truth, guess, labels=list(classes), average="macro"),
@@ -51,6 +51,7 @@ def test_scores_are_those_of_the_predictions_that_replay_publishes(tmp_path, cla
     }
     assert {key: model[key] for key in expected} == pytest.approx(expected, abs=1e-5)
     assert (model["data"], majority["model"], no_change["model"]) == (str(path), "majority", "no-change")
+    assert model["null_predictions"] == majority["null_predictions"] == no_change["null_predictions"] > 0
     assert model["accuracy"] > majority["accuracy"] > no_change["accuracy"]
 
 

@@ -90,15 +90,16 @@ def test_ranking_stays_bounded_and_close(monkeypatch):
 @given(st.lists(st.integers(-1, 3), min_size=1, max_size=60), st.integers(0, 9), st.sets(st.integers(1, 59)))
 def test_baselines_equal_a_loop_however_rows_are_cut(labels, delay, cuts):
     baselines = Baselines(named(4), delay)
+    answered = np.arange(len(labels)) % 5 > 0
     for start, stop in pairwise([0, *sorted(cut for cut in cuts if cut < len(labels)), len(labels)]):
-        baselines.test_then_train(np.array(labels[start:stop], np.int32))
+        baselines.test_then_train(np.array(labels[start:stop], np.int32), answered[start:stop])
 
     expected = {name: np.zeros((4, 5)) for name in (MAJORITY, NO_CHANGE)}
     counts, leader, last = Counter(), -1, -1
     for row, label in enumerate(labels):
         if label >= 0:
-            expected[MAJORITY][label, leader + 1] += 1
-            expected[NO_CHANGE][label, last + 1] += 1
+            expected[MAJORITY][label, answered[row] * (max(leader, 0) + 1)] += 1
+            expected[NO_CHANGE][label, answered[row] * (max(last, 0) + 1)] += 1
         if row >= delay and labels[row - delay] >= 0:
             last = labels[row - delay]
             counts[last] += 1

@@ -22,6 +22,9 @@ _DESCRIBED = (
 _END_LINES = 25
 # Probabilities must agree in every printed digit. This spares only the last bits of unrounded scores.
 _ROUNDING = 1e-9
+# In these, null predictions meet their labels after the last snapshot. 0.1.0 scored them as wrong.
+_SCORED_NULLS = ("journal-of-batches", "journal-of-json", "killed", "killed-at-once")
+_ACCURACIES = ("accuracy", "majority_accuracy", "no_change_accuracy")
 
 
 @contextlib.contextmanager
@@ -73,6 +76,36 @@ def carry_on(fixture, plan, folder):
             printed.append({"count": count, "lines": lines})
     files = {name: (folder / name).read_text().splitlines() for name in plan["outputs"]}
     return {"printed": printed, "files": files}
+
+
+def without_null_scores(value):
+    """Of the scores, only what stays the same whether a null prediction is wrong or is left out."""
+    if isinstance(value, list):
+        return [without_null_scores(each) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if "overall" not in value:
+        return {key: without_null_scores(each) for key, each in value.items()}
+    return {
+        span: {
+            "hits": [round((quality[name] or 0) * quality["rows"]) for name in _ACCURACIES],
+            "label_coverage": quality["label_coverage"],
+            "classes": {
+                each["name"]: [each["precision"], each["predicted_share"]]
+                for each in quality["classes"]
+                if each["predicted_share"]
+            },
+        }
+        for span in ("overall", "recent")
+        if (quality := value[span])
+    }
+
+
+def changes(fixture, found, recorded):
+    """The `differences` that are not meant."""
+    if fixture.stem in _SCORED_NULLS:
+        found, recorded = without_null_scores(found), without_null_scores(recorded)
+    return differences(found, recorded)
 
 
 def differences(found, recorded, path=""):

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.frozen.folders import FIXED_PLACE, HERE, carry_on, differences, fixed_place
+from tests.frozen.folders import FIXED_PLACE, HERE, carry_on, changes, differences, fixed_place
 
 FIXTURES = sorted(path for path in HERE.glob("format-*/*") if path.is_dir() and path.name != "kafka")
 
@@ -16,7 +16,7 @@ def test_a_frozen_folder_carries_on_as_recorded(fixture, tmp_path):
     if plan["outputs"] and FIXED_PLACE.resolve() != FIXED_PLACE:
         pytest.skip(f"{FIXED_PLACE.parent} is a link, so the state would not know its output files")
     with fixed_place() if plan["outputs"] else contextlib.nullcontext(tmp_path) as folder:
-        assert differences(carry_on(fixture, plan, folder), plan["recorded"]) == []
+        assert changes(fixture, carry_on(fixture, plan, folder), plan["recorded"]) == []
 
 
 def test_only_rounding_and_new_keys_of_a_description_go_unnoticed():

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.frozen.folders import HERE, differences
+from tests.frozen.folders import HERE, changes
 from tests.frozen.topics import CLUSTER_ID, Job
 from tools.broker import Broker
 
@@ -26,4 +26,4 @@ def test_an_upgrade_publishes_nothing_twice_and_loses_nothing(fixture, same_clus
 
     consumed = [message.key.decode() for message in job.topics["events"].messages()]
     assert sorted(key for _, key, _ in found["predictions"] + found["rejects"]) == sorted(consumed)
-    assert differences(found, plan["recorded"]) == []
+    assert changes(fixture, found, plan["recorded"]) == []

@@ -62,7 +62,8 @@ async def test_series_are_there_from_the_start_and_follow_the_job():
     assert math.isnan(before["accuracy_ratio", "0"])
     assert not any(name.startswith("kafka") for name, *_ in after)
     assert {name for name, *_ in after.keys() - before.keys()} == {
-        *("class_precision_ratio", "class_recall_ratio", "predicted_class_ratio", "build_info")
+        "class_recent_labels",
+        *("class_precision_ratio", "class_recall_ratio", "predicted_class_ratio", "build_info"),
     }
     assert [after["records_total", outcome] for outcome in ("predicted", "late_label", "rejected")] == [
         11,

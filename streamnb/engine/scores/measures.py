@@ -16,10 +16,7 @@ def share(part: float, whole: float) -> float | None:
 
 
 class ClassCounts(NamedTuple):
-    """Per class: its rows, the rows that were predicted as it, and those that are both.
-
-    A null prediction claims no class, and so counts as wrong.
-    """
+    """Per class: its rows, the rows that were predicted as it, and those that are both."""
 
     actual: Longs
     claimed: Longs
@@ -32,9 +29,9 @@ class ClassCounts(NamedTuple):
         by_chance = float(self.actual.astype(float) @ self.claimed) / max(rows, 1)
         return share(self.correct.sum() - by_chance, rows - by_chance)
 
-    def macro_f1(self) -> float:
+    def macro_f1(self) -> float | None:
         either = self.actual + self.claimed
-        return float(np.mean(2 * self.correct[either > 0] / either[either > 0]))
+        return share((2 * self.correct[either > 0] / either[either > 0]).sum(), int((either > 0).sum()))
 
     def precision(self, label: int) -> float | None:
         return share(self.correct[label], self.claimed[label])

@@ -1,17 +1,23 @@
 """Working out the scores from a copy of the running sums."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from streamnb.core.state import Longs2
-from streamnb.engine.scores.measures import ClassCounts, average_precision_and_auc, share
-from streamnb.engine.scores.running import (
+from streamnb.core.state import Floats, Ints, Longs, Longs2
+from streamnb.engine.scores.marks import (
     ACTUAL,
-    CHANCE,
     CLAIMED,
     CORRECT,
+    DELAYS,
+    LOSS,
+    MAJORITY_HITS,
+    NO_CHANGE_HITS,
+    ROWS,
+)
+from streamnb.engine.scores.measures import ClassCounts, average_precision_and_auc, share
+from streamnb.engine.scores.running import (
+    CHANCE,
     DELAY,
     GUESS,
     MAJORITY_HIT,
@@ -20,6 +26,7 @@ from streamnb.engine.scores.running import (
     SERVED,
     TRUTH,
     RunningScores,
+    recent_mark,
 )
 from streamnb.engine.stats import ClassQuality, Quality, Ranking, Scores
 
@@ -27,70 +34,68 @@ from streamnb.engine.stats import ClassQuality, Quality, Ranking, Scores
 _LOPSIDED_SHARE = 0.85
 
 
-class _Totals(NamedTuple):
-    majority_hits: float
-    no_change_hits: float
-    loss: float
-    delay: float
-
-
 class ScoreSheet:
     """Shares nothing with the running scores, so any thread may read it later."""
 
     def __init__(self, running: RunningScores) -> None:
-        self.names, self.positive_slot = tuple(running.book.names), running.positive_slot
-        self.served, self.scored = running.served, running.scored
+        marks, mark = running.marks, recent_mark(running)
+        self.names, self.positive_slot = tuple(running.book.names), marks.positive_slot
+        self.served, self.labelled, self.scored = running.served, running.labelled, running.scored
         self.per_class = running.per_class[: len(self.names)].copy()
-        self.totals = _Totals(
-            running.majority_hits,
-            running.no_change_hits,
-            running.loss - math.log(running.chances),
-            running.delay,
+        loss = running.loss - math.log(running.chances)
+        self.sums = np.array(
+            [self.scored, running.majority_hits, running.no_change_hits, loss, running.delay]
         )
         self.guesses = running.guesses[: self.served].copy()
-        self.scored_before = int(running.scored_before[self.served % RECENT])
+        self.labelled_before = int(running.labelled_before[self.served % RECENT])
         self.outcomes = running.outcomes[: self.scored].copy()
+        self.marked_counts, self.marked_sums = marks.counts_at(mark).copy(), marks.sums[mark].copy()
         self.tracked = running.tracked.tolist()
         self.histograms = running.histograms.copy()
 
     def scores(self) -> Scores:
-        overall = self._quality(self.per_class, self.totals, self.scored, self.served, self.scored)
-        truth, guess = self.outcomes[:, [TRUTH, GUESS]].astype(np.int64).T
-        columns = {ACTUAL: truth, CLAIMED: guess, CORRECT: truth[truth == guess], SERVED: self.guesses}
-        per_class = np.zeros_like(self.per_class)
-        for column, slots in columns.items():
-            per_class[:, column] = np.bincount(slots[slots >= 0], minlength=len(self.names))
-        sums = self.outcomes.sum(axis=0)
+        overall = self._quality(
+            self.per_class, self.sums, self.per_class[:, SERVED], self.served, self.labelled
+        )
         recent = self._quality(
-            per_class,
-            _Totals(
-                sums[MAJORITY_HIT], sums[NO_CHANGE_HIT], -np.log(self.outcomes[:, CHANCE]).sum(), sums[DELAY]
-            ),
-            len(self.outcomes),
+            *self._recent(),
+            self._tally(self.guesses),
             len(self.guesses),
-            self.scored - self.scored_before,
+            self.labelled - self.labelled_before,
         )
         ranking = self._ranking()
         lopsided = ranking is not None and self.per_class[:, ACTUAL].max() >= _LOPSIDED_SHARE * self.scored
         return Scores(overall, recent, ranking, bool(lopsided))
 
-    def _quality(self, per_class: Longs2, totals: _Totals, rows: int, served: int, covered: int) -> Quality:
-        counts = _class_counts(per_class)
+    def _recent(self) -> tuple[Longs2, Floats]:
+        """The counts per class and the sums: since the mark, or of the ring if that reaches further."""
+        if self.scored - self.marked_sums[ROWS] > RECENT:
+            return self.per_class[:, : CORRECT + 1] - self.marked_counts, self.sums - self.marked_sums
+        truth, guess = self.outcomes[:, [TRUTH, GUESS]].astype(np.int64).T
+        per_class = np.column_stack([self._tally(slots) for slots in (truth, guess, truth[truth == guess])])
+        sums, loss = self.outcomes.sum(axis=0), -np.log(self.outcomes[:, CHANCE]).sum()
+        return per_class, np.array([len(truth), sums[MAJORITY_HIT], sums[NO_CHANGE_HIT], loss, sums[DELAY]])
+
+    def _tally(self, slots: Ints | Longs) -> Longs:
+        return np.bincount(slots[slots >= 0], minlength=len(self.names))
+
+    def _quality(self, per_class: Longs2, sums: Floats, guessed: Longs, served: int, covered: int) -> Quality:
+        counts, rows = _class_counts(per_class), int(sums[ROWS])
         classes = [
             ClassQuality(
                 self.names[slot], actual, counts.precision(slot), counts.recall(slot), shown / max(served, 1)
             )
-            for slot, (actual, shown) in enumerate(per_class[:, [ACTUAL, SERVED]].tolist())
+            for slot, (actual, shown) in enumerate(zip(counts.actual.tolist(), guessed.tolist(), strict=True))
             if actual or shown
         ]
         return Quality(
             rows=rows,
             accuracy=counts.accuracy(rows),
-            majority_accuracy=share(totals.majority_hits, rows),
-            no_change_accuracy=share(totals.no_change_hits, rows),
+            majority_accuracy=share(sums[MAJORITY_HITS], rows),
+            no_change_accuracy=share(sums[NO_CHANGE_HITS], rows),
             kappa=counts.kappa(rows),
-            log_loss=share(totals.loss, rows),
-            label_delay_rows=share(totals.delay, rows),
+            log_loss=share(sums[LOSS], rows),
+            label_delay_rows=share(sums[DELAYS], rows),
             label_coverage=share(min(covered, served), served),
             classes=tuple(sorted(classes, key=lambda quality: -quality.rows)),
         )

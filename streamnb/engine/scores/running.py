@@ -18,13 +18,29 @@ from streamnb.engine.late_labels.waiting_rows import (
     set_prediction_note,
 )
 from streamnb.engine.roles.label_book import NO_LABEL, LabelBook
+from streamnb.engine.scores.marks import (
+    ACTUAL,
+    CLAIMED,
+    CORRECT,
+    DELAYS,
+    LEAST_GAP,
+    LOSS,
+    MAJORITY_HITS,
+    NO_CHANGE_HITS,
+    ROWS,
+    Marks,
+    add_mark,
+    choose_mark,
+    is_due,
+)
 from streamnb.engine.scores.measures import CERTAIN
 from streamnb.engine.steps import Steps
 
 RECENT = 1_000
 _RING = np.uint64(RECENT)
-# Columns of `per_class`, and of `outcomes`.
-ACTUAL, CLAIMED, CORRECT, SERVED = range(4)
+# Further columns of `per_class`: predictions served, and labels met, whether scored or not.
+SERVED, LABELLED = CORRECT + 1, CORRECT + 2
+# Columns of `outcomes`.
 TRUTH, GUESS, MAJORITY_HIT, NO_CHANGE_HIT, CHANCE, DELAY = range(6)
 # So many classes have a histogram of their probabilities: the first ones seen, and `--positive`.
 TRACKED = 4
@@ -47,6 +63,8 @@ class RunningScores(State):
     threshold: float  # NaN to take the likeliest class
 
     served: int
+    nulls: int  # of those served: made before any label was learned, and so never scored
+    labelled: int  # predictions that have met their label, nulls included
     scored: int
     majority: int
     last_label: int
@@ -57,29 +75,32 @@ class RunningScores(State):
     delay: int
     loss: float
     chances: float
-    # Rings of the latest predictions, of `scored` at each, and of the latest scored rows.
+    # Rings of the latest predictions, of `labelled` at each, and of the latest scored rows.
     guesses: Ints
-    scored_before: Longs
+    labelled_before: Longs
     outcomes: Floats2
+    marks: Marks
     # Per tracked slot, two rows of counts: for the other classes' rows, and for its own.
     tracked: Ints
     histograms: Longs2
 
     section = Section(
         "scores",
-        1,
+        2,
         served=int,
+        nulls=int,
+        labelled=int,
         scored=int,
         majority=int,
         last_label=int,
-        per_class=Array(np.int64, limits.CLASSES, SERVED + 1),
+        per_class=Array(np.int64, limits.CLASSES, LABELLED + 1),
         majority_hits=int,
         no_change_hits=int,
         delay=int,
         loss=float,
         chances=float,
         guesses=Array(np.int32, RECENT),
-        scored_before=Array(np.int64, RECENT),
+        labelled_before=Array(np.int64, RECENT),
         outcomes=Array(np.float64, RECENT, DELAY + 1),
         tracked=Array(np.int32, TRACKED),
         histograms=Array(np.int64, 2 * TRACKED, BINS),
@@ -89,16 +110,18 @@ class RunningScores(State):
         self.book, self.waiting, self._positive_name = book, waiting, config.positive
         self.threshold = math.nan if config.threshold is None else config.threshold
         self.positive = self.majority = self.last_label = -1
-        self.per_class = np.zeros((limits.CLASSES, SERVED + 1), np.int64)
+        self.per_class = np.zeros((limits.CLASSES, LABELLED + 1), np.int64)
         self.chances = 1.0
-        self.guesses, self.scored_before = np.zeros(RECENT, np.int32), np.zeros(RECENT, np.int64)
+        self.guesses, self.labelled_before = np.zeros(RECENT, np.int32), np.zeros(RECENT, np.int64)
         self.outcomes = np.zeros((RECENT, DELAY + 1))
+        self.marks = Marks(config.positive is not None)
         self.tracked = np.arange(TRACKED, dtype=np.int32)
         self.histograms = np.zeros((2 * TRACKED, BINS), np.int64)
 
     def follow_labels(self) -> None:
         """Call when the labels or the classes have changed."""
-        self.positive_slot = slot = self.book.find(self._positive_name)
+        self.marks.make_room(len(self.book.names))
+        self.marks.positive_slot = slot = self.book.find(self._positive_name)
         self.positive = -1 if slot == NO_LABEL else self.book.class_of[slot]
         if slot != NO_LABEL and slot not in self.tracked:
             self.tracked[-1] = slot
@@ -106,7 +129,7 @@ class RunningScores(State):
 
     def forget(self, slot: int) -> None:
         """The slot has passed to another label."""
-        self.per_class[slot] = 0
+        self.per_class[slot] = self.marks.per_class[slot] = 0
         self._restart_histogram(slot)
 
     def _restart_histogram(self, slot: int) -> None:
@@ -181,6 +204,20 @@ def _bin(chance: float) -> int:
     return min(max(odds - ((1023 - _OCTAVES // 2) << _BITS_PER_OCTAVE), 0), BINS - 1)
 
 
+@inner
+def _set_mark(scores: RunningScores) -> None:
+    sums = scores.marks.sums[add_mark(scores.marks, scores.per_class)]
+    sums[ROWS], sums[DELAYS] = scores.scored, scores.delay
+    sums[MAJORITY_HITS], sums[NO_CHANGE_HITS] = scores.majority_hits, scores.no_change_hits
+    sums[LOSS] = scores.loss - math.log(scores.chances)
+
+
+@kernel
+def recent_mark(scores: RunningScores) -> int:
+    """Where the recent scores begin, unless the ring of outcomes reaches further."""
+    return choose_mark(scores.marks, scores.per_class)
+
+
 @kernel
 def score_steps(scores: RunningScores, steps: Steps, start: int, stop: int, classes: int) -> None:
     """Choose the class of each served step, and score the prediction of each step that has a label."""
@@ -195,8 +232,10 @@ def score_steps(scores: RunningScores, steps: Steps, start: int, stop: int, clas
             if predicted >= 0:
                 guess = book.slot_of[predicted]
                 per_class[guess, SERVED] += 1
+            else:
+                scores.nulls += 1
             place = np.uint64(scores.served) % _RING
-            scores.guesses[place], scores.scored_before[place] = guess, scores.scored
+            scores.guesses[place], scores.labelled_before[place] = guess, scores.labelled
             scores.served += 1
             if entry >= 0:
                 set_prediction_note(waiting, entry, _PREDICTED, guess)
@@ -209,6 +248,14 @@ def score_steps(scores: RunningScores, steps: Steps, start: int, stop: int, clas
         else:
             continue
         if truth == NO_LABEL:
+            continue
+        # The baselines learn from every label, as the model does.
+        per_class[truth, LABELLED] += 1
+        if scores.majority < 0 or per_class[truth, LABELLED] > per_class[scores.majority, LABELLED]:
+            scores.majority = truth
+        scores.last_label = truth
+        scores.labelled += 1
+        if guess == NO_LABEL:
             continue
 
         chance = _served_chance(steps, waiting, step, book.class_of[truth], classes)
@@ -228,10 +275,8 @@ def score_steps(scores: RunningScores, steps: Steps, start: int, stop: int, clas
             chance = _served_chance(steps, waiting, step, book.class_of[slot], classes)
             scores.histograms[2 * track + (slot == truth), _bin(chance) if chance > 0 else 0] += 1
         per_class[truth, ACTUAL] += 1
-        if guess != NO_LABEL:
-            per_class[guess, CLAIMED] += 1
-            per_class[guess, CORRECT] += guess == truth
-        if scores.majority < 0 or per_class[truth, ACTUAL] > per_class[scores.majority, ACTUAL]:
-            scores.majority = truth
-        scores.last_label = truth
+        per_class[guess, CLAIMED] += 1
+        per_class[guess, CORRECT] += guess == truth
         scores.scored += 1
+        if scores.scored % LEAST_GAP == 0 and is_due(scores.marks, per_class, scores.scored):
+            _set_mark(scores)

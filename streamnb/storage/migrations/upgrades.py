@@ -5,6 +5,7 @@ from typing import Any
 
 from streamnb.core.saved import SavedSection, Snapshot
 from streamnb.storage.migrations import corrections, deadlines, format_1, id_use
+from streamnb.storage.migrations.scores_1 import upgrade_scores
 
 # By the format's number: from its entries to sections.
 EARLIER_FORMATS: dict[int, Callable[[dict[str, Any]], Snapshot]] = {1: format_1.to_sections}
@@ -30,6 +31,7 @@ STEPS: dict[tuple[str, int], Upgrade] = {
     ("settings", 1): _adding(void_label=None),
     ("counters", 1): _adding(voided_rows=0, stray_times=0),
     ("join", 1): deadlines.split_off_clock,
+    ("scores", 1): upgrade_scores,
     ("label_column", 1): id_use.add_sections,
     ("daemon.progress", 1): _dropping("filled_block", _adding("config", void_label=None)),
     ("known_ids", 1): _adding(first_met=0, kept_waiting=False),
