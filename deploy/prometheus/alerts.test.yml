@@ -109,8 +109,24 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: stopped, shard: "0"}
             exp_annotations: &StreamnbLabelsStopped
-              summary: Predictions go on, but no label has been joined for an hour.
+              summary: Predictions go on, but labels that used to come have stopped.
               action: Check the producer of labels, and whether streamnb_label_events_total shows them expired or unmatched.
+
+  - name: reports that stop under a default label fire, although rows are still scored
+    interval: 1m
+    input_series:
+      - {series: 'streamnb_labels_stopped{instance="stopped", shard="0"}', values: 0x9 1x30 0x10}
+      - {series: 'streamnb_scored_labels_total{instance="stopped", shard="0"}', values: 0+10x50}
+      - {series: 'streamnb_records_total{instance="stopped", outcome="predicted"}', values: 0+10x50}
+      - {series: 'streamnb_labels_stopped{instance="flowing", shard="0"}', values: 0x50}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: StreamnbLabelsStopped, exp_alerts: []}
+      - eval_time: 30m
+        alertname: StreamnbLabelsStopped
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: stopped, shard: "0"}
+            exp_annotations: *StreamnbLabelsStopped
+      - {eval_time: 45m, alertname: StreamnbLabelsStopped, exp_alerts: []}
 
   - name: 5% of rejects fire; 0.1% do not
     interval: 1m

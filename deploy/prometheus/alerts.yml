@@ -43,14 +43,18 @@ groups:
           summary: A guess that ignores the features beats the model.
           action: Look in the log for a column that vanished, and compare /model with what the producer now sends.
 
+      # Under --default-label silent rows are scored too, so the worker itself tells when reports stop.
       - alert: StreamnbLabelsStopped
         expr: |
-          (increase(streamnb_scored_labels_total[1h]) == 0 and streamnb_scored_labels_total > 0)
-          and ignoring (shard, outcome) increase(streamnb_records_total{outcome="predicted"}[1h]) > 0
+          streamnb_labels_stopped == 1
+          or (
+            (increase(streamnb_scored_labels_total[1h]) == 0 and streamnb_scored_labels_total > 0)
+            and ignoring (shard, outcome) increase(streamnb_records_total{outcome="predicted"}[1h]) > 0
+          )
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Predictions go on, but no label has been joined for an hour.
+          summary: Predictions go on, but labels that used to come have stopped.
           action: Check the producer of labels, and whether streamnb_label_events_total shows them expired or unmatched.
 
       - alert: StreamnbRejectsHigh

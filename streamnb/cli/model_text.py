@@ -29,6 +29,8 @@ def _overview(model: dict[str, Any]) -> list[str]:
     ]
     if counts["pending"]:
         rows.append(("pending", f"{counted(counts['pending'], 'row')} without a label yet"))
+    if counts["reports_stopped"]:
+        rows.append(("reports", "those that used to come have stopped"))
     if counts["stray_times"]:
         rows.append(("clock", f"{counted(counts['stray_times'], 'record')} had a stray time"))
     if counts["null_predictions"]:

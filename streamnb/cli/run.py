@@ -56,6 +56,9 @@ class StreamSettings(LearningSettings):
     default_label: ClassName | None = option(
         "the label that a row takes when none has come in time", Flag("VALUE", LATE_LABELS)
     )
+    trust_silence: bool = option(
+        "give the default label even though reports seem to have stopped", Flag(group=LATE_LABELS), False
+    )
 
     group: Name | None = option("the consumer group (default: derived from the topics)", Flag("NAME", KAFKA))
     shards: Count = option("independent models, dealt out among the workers", Flag("N", KAFKA), 1, ge=1)

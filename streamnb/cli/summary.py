@@ -24,6 +24,7 @@ _LABEL_TROUBLE = {
     "repeated_labels": ("label", "repeated"),
     "corrected_labels": ("label", "corrected"),
     "unmatched_labels": ("label", "matched no row"),
+    "distrusted_rows": ("row", "left unlearned for lost reports"),
     "stray_times": ("record", "had a stray time"),
 }
 
@@ -77,6 +78,7 @@ def _shard_lines(shard: Shard, has_positive: bool) -> Iterator[Line]:
     if nulls := shard.stats.counts.null_predictions - shard.first_stats.counts.null_predictions:
         yield f"not scored: {null_text(nulls)}", {"null_predictions": nulls}
     yield from _late_labels(shard.stats.counts)
+    yield from _report_stops(shard.stats.counts)
 
 
 def accuracy_since(before: Quality, after: Quality) -> Quality:
@@ -115,6 +117,14 @@ def _accuracy(quality: Quality, scope: str) -> Line:
 
 def _ranking(ranking: Ranking, scope: str) -> Line:
     return scope + ranking_text(ranking), dataclasses.asdict(ranking)
+
+
+def _report_stops(counts: Counts) -> Iterator[Line]:
+    fields = {"report_stops": counts.report_stops, "reports_stopped": bool(counts.reports_stopped)}
+    if counts.reports_stopped:
+        yield "reports that used to come have stopped", fields
+    elif counts.report_stops:
+        yield f"reports were interrupted {counted(counts.report_stops, 'time')}, and are coming again", fields
 
 
 def _late_labels(counts: Counts) -> Iterator[Line]:

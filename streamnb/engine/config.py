@@ -62,6 +62,7 @@ class EngineConfig:
     delay: int = 0
     label_wait: str | None = None  # as `Wait.parse` reads it
     default_label: str | None = None
+    trust_silence: bool = False
     void_label: str | None = None
     pending_rows: int = limits.PENDING_ROWS
     pending_bytes: int = limits.PENDING_BYTES

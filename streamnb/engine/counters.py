@@ -31,6 +31,8 @@ class Counters(State):
     replaced_rows: int
     sampled_out: int
     voided_rows: int
+    distrusted_rows: int
+    report_stops: int
     stray_times: int
     reused_ids: int  # rows that came under the id of an earlier one
     resent: int  # late labels that came as the whole row
@@ -55,6 +57,8 @@ class Counters(State):
         replaced_rows=int,
         sampled_out=int,
         voided_rows=int,
+        distrusted_rows=int,
+        report_stops=int,
         stray_times=int,
         reused_ids=int,
         resent=int,

@@ -18,6 +18,7 @@ from streamnb.engine.evidence_text import explain
 from streamnb.engine.late_labels.joiner import Joiner
 from streamnb.engine.late_labels.memory_store import MemoryStore
 from streamnb.engine.late_labels.receipts import Receipts
+from streamnb.engine.late_labels.silence_advice import SilenceAdvice
 from streamnb.engine.late_labels.store import WaitingStore
 from streamnb.engine.learner import Learner
 from streamnb.engine.results import Predictions, Step
@@ -55,6 +56,7 @@ class Engine(Saved):
         self.roles = RoleReader(config, asked, self.labels, self.learner.model)
         self.features = Features()
         self.joiner = Joiner(config, self.roles.rows, store, self.counters, receipts)
+        self._silence_advice = SilenceAdvice(self.joiner.join.silence, self.counters)
         self._advice = Advice(config, self.supervised, self.labels, self.counters)
 
     @classmethod
@@ -71,6 +73,7 @@ class Engine(Saved):
         engine.learner.refresh()
         engine.roles.tell_model()
         engine.joiner.restored()
+        engine._silence_advice.restored()
         engine._take_default_label()
         return engine
 
@@ -245,6 +248,7 @@ class Engine(Saved):
             "scored": self.scores.labelled,
             "null_predictions": self.scores.nulls,
             "pending": self.joiner.store.table.rows,
+            "reports_stopped": int(self.joiner.join.silence.stopped),
         }
         counts = [
             elsewhere[name] if name in elsewhere else getattr(self.counters, name) for name in Counts._fields
@@ -268,6 +272,7 @@ class Engine(Saved):
             *self.roles.columns.take_warnings(),
             *self.labels.take_warnings(),
             *self.joiner.take_warnings(),
+            *self._silence_advice.take_warnings(),
             *self.learner.model.take_warnings(),
             *self._advice.take_warnings(),
         ]

@@ -33,6 +33,9 @@ class Counts(NamedTuple):
     replaced_rows: int = 0  # were pending when another row took their id
     sampled_out: int = 0  # rows left out of the hash sample
     voided_rows: int = 0  # had `--void-label`, at once or later
+    distrusted_rows: int = 0  # took no default label, since their reports may have been lost
+    report_stops: int = 0  # times that reports which used to come have stopped
+    reports_stopped: int = 0  # now: 1 or 0
     stray_times: int = 0  # records whose time was far from the bulk's, and did not move the clock
 
 

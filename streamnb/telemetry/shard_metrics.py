@@ -86,9 +86,15 @@ SHARD_METRICS = (
             "expired": f"{_COUNTS}.expired_rows",
             "replaced": f"{_COUNTS}.replaced_rows",
             "voided": f"{_COUNTS}.voided_rows",
+            "distrusted": f"{_COUNTS}.distrusted_rows",
             "sampled_out": f"{_COUNTS}.sampled_out",
         },
         "reason",
+    ),
+    ShardMetric(
+        "labels_stopped",
+        "1 while reports that used to come have stopped, under a default label.",
+        f"{_COUNTS}.reports_stopped",
     ),
     ShardMetric(
         "stray_times_total", "Records whose time was far from the event clock.", f"{_COUNTS}.stray_times"

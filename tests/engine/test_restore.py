@@ -18,7 +18,7 @@ WORK = {
     "KeyIndex": "keys notes",  # saved as far as they are used
     "LabelBook": "spellings",
     "RowRoles": "cell id_end id_key id_number id_start label label_only needs_join reason",
-    "Join": "labels_unread room_needed row stop text_end",
+    "Join": "labels_unread room_needed row stop text_end timed_row",
     "_Table": "data matured",
     "Encoder": "cell stopped_for telling telling_count",
     "EncodedRows": "codes count keyed_cell keyed_column keyed_count label linear scores serve step values",

@@ -2,7 +2,13 @@
 
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.key_index import NO_KEY
-from streamnb.engine.late_labels.deadlines import overdue, read_clock
+from streamnb.engine.late_labels.deadlines import (
+    label_for_silence,
+    note_first_label,
+    note_learned,
+    overdue,
+    pass_time,
+)
 from streamnb.engine.late_labels.join_state import NEVER, Join
 from streamnb.engine.late_labels.known_ids import EXPIRED, LABELLED, SAMPLED_OUT, finish, note_met
 from streamnb.engine.late_labels.label_or_row import ROW, label_or_row, note_label, note_row
@@ -71,8 +77,10 @@ def _release(join: Join, entry: int) -> bool:
     waiting, counters = join.waiting, join.counters
     ticket = ticket_of(waiting, entry)
     label = label_at_release(join, ticket, label_of(waiting, entry))
-    slot = label if label != NO_LABEL else join.default
-    if slot == NO_LABEL:
+    slot = label if label != NO_LABEL else label_for_silence(join, ticket)
+    if slot == NO_LABEL and join.default != NO_LABEL:
+        counters.distrusted_rows += 1
+    elif slot == NO_LABEL:
         counters.expired_rows += 1
     elif slot == VOID:
         counters.voided_rows += 1
@@ -82,6 +90,7 @@ def _release(join: Join, entry: int) -> bool:
             return False
         join.text_end = text_end
         counters.default_labels += label == NO_LABEL
+        note_learned(join, ticket, slot)
         add_step(join.steps, -1, slot, entry, ticket)
     finish_release(join, key_of(waiting, entry), ticket, EXPIRED if label == NO_LABEL else LABELLED, slot)
     discard(waiting, entry)
@@ -129,6 +138,7 @@ def _predict(join: Join, row: int, earlier: int, features: int) -> int:
         entry = hold(waiting, batch, row, roles.columns, key, features, counters.predictions)
         ticket = ticket_of(waiting, entry)
         set_label(waiting, entry, slot)
+        note_first_label(join, slot, False)
         if len(join.times):
             set_time(waiting, entry, join.clock.latest)
     add_step(join.steps, row, NO_LABEL if waits else slot, entry, ticket)
@@ -160,9 +170,6 @@ def join_rows(join: Join) -> int:
         row, entry, features, key, slot = join.row, -1, 0, NO_KEY, NO_LABEL
         late, reason = False, ROW
         if due < 0 and row < join.stop:
-            if len(join.times) and not roles.labels_only and join.timed_row < row:
-                join.timed_row = row
-                read_clock(join, row)
             key, slot = roles.id_key[row], roles.label[row]
             late = roles.label_only[row]
             if key != NO_KEY:
@@ -171,6 +178,14 @@ def join_rows(join: Join) -> int:
                 if slot != NO_LABEL and not late:
                     reason = label_or_row(join.id_use, row, entry, features)
                     late = reason != ROW
+            # Time waits for room to be made, as it would had the batch ended before this record.
+            if (
+                join.timed_row < row
+                and not roles.labels_only
+                and not (waiting.rows > join.most_rows or waiting.bytes > join.most_bytes)
+            ):
+                join.timed_row = row
+                pass_time(join, row, late)
 
         if due < 0:
             crowded = waiting.rows > join.most_rows or waiting.bytes > join.most_bytes
@@ -207,6 +222,8 @@ def join_rows(join: Join) -> int:
             if roles.labels_only:
                 note_met(ids, ids.early.used)
             first = label_of(waiting, entry) == NO_LABEL
+            if first:
+                note_first_label(join, slot, True)
             slot = slot if first else second_label(join, label_of(waiting, entry), slot)
             set_label(waiting, entry, slot)
             if slot == VOID or (first and entry < waiting.matured and not defaults):

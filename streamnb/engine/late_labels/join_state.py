@@ -7,6 +7,7 @@ from streamnb.engine.counters import Counters
 from streamnb.engine.late_labels.clock_state import EventClock
 from streamnb.engine.late_labels.known_ids import KnownIds
 from streamnb.engine.late_labels.label_or_row import IdUse
+from streamnb.engine.late_labels.silence import Silence
 from streamnb.engine.late_labels.waiting_rows import WaitingRows
 from streamnb.engine.roles.row_roles import RowRoles
 from streamnb.engine.steps import Steps
@@ -22,6 +23,7 @@ class Join(State):
     id_use: IdUse
     counters: Counters
     clock: EventClock
+    silence: Silence
 
     learns: bool
     delay: int

@@ -21,6 +21,7 @@ from streamnb.engine.late_labels.known_ids import KnownIds
 from streamnb.engine.late_labels.label_or_row import IdUse
 from streamnb.engine.late_labels.receipts import Receipts
 from streamnb.engine.late_labels.sampling import thin_sample
+from streamnb.engine.late_labels.silence import Silence
 from streamnb.engine.late_labels.store import WaitingStore
 from streamnb.engine.roles.label_book import NO_LABEL
 from streamnb.engine.roles.row_roles import RowRoles
@@ -59,6 +60,7 @@ class Joiner(Saved):
         join.wait_rows = int(min(wait.amount, NEVER)) if wait and not self._timed else NEVER
         join.clock = EventClock(wait.amount if wait and self._timed else math.inf)
         join.most_rows, join.most_bytes = config.pending_rows, config.pending_bytes
+        join.silence = Silence(config)
         join.ready, join.share = -1, 1.0
         join.steps = Steps(Batch(0, 0), 0, config.explain)
 
@@ -106,8 +108,8 @@ class Joiner(Saved):
         self.join.ids.forget_label(slot)
 
     def begin(self, batch: Batch, labels_only: bool) -> None:
+        self.join.timed_row = -1
         if self._timed:
-            self.join.timed_row = -1
             self.join.times = np.zeros(1) if labels_only else self._event_times(batch)
             if not labels_only:
                 self.join.clock.listen_to(batch.id_prefix)

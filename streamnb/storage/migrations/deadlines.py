@@ -8,9 +8,23 @@ import numpy as np
 from streamnb.core.saved import SavedSection
 
 
-def split_off_clock(join: dict[str, Any], sections: dict[str, SavedSection]) -> None:
-    time = join.pop("clock")
+def add_sections(join: dict[str, Any], sections: dict[str, SavedSection]) -> None:
     del join["doubted_time"]
+    sections["event_clock"] = SavedSection(1, _clock(join.pop("clock")))
+    sections["silence"] = SavedSection(1, _silence())
+
+
+def _silence() -> dict[str, Any]:
+    whole = "reports timely heard phase owed_before suspect_before"
+    real = (
+        "rate rows due_rows due_reports time elapsed gap_start expected shortfall longest_gap usual_gap"
+        " resumed_at catch_up_until owed credit"
+    )
+    flags = dict.fromkeys(("seen_live", "holds_all", "alarm"), False)
+    return dict.fromkeys(whole.split(), 0) | dict.fromkeys(real.split(), 0.0) | flags
+
+
+def _clock(time: float) -> dict[str, Any]:
     clock = {
         "now": time,
         "latest": time,
@@ -29,4 +43,4 @@ def split_off_clock(join: dict[str, Any], sections: dict[str, SavedSection]) -> 
         ("unsupported", "disowned", "starts.used", "starts.ceiling_before", "busy_others"), 0
     )
     clock |= dict.fromkeys(("starts.ceiling", "others_now", "others_latest"), 0.0)
-    sections["event_clock"] = SavedSection(1, clock)
+    return clock

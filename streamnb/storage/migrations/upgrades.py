@@ -29,11 +29,13 @@ def _dropping(name: str, then: Upgrade) -> Upgrade:
 # By a section's name and version: changes its fields to the next version's. It may add or drop sections too.
 STEPS: dict[tuple[str, int], Upgrade] = {
     ("settings", 1): _adding(void_label=None),
-    ("counters", 1): _adding(voided_rows=0, stray_times=0),
-    ("join", 1): deadlines.split_off_clock,
+    ("counters", 1): _adding(voided_rows=0, distrusted_rows=0, report_stops=0, stray_times=0),
+    ("join", 1): deadlines.add_sections,
     ("scores", 1): upgrade_scores,
     ("label_column", 1): id_use.add_sections,
-    ("daemon.progress", 1): _dropping("filled_block", _adding("config", void_label=None)),
+    ("daemon.progress", 1): _dropping(
+        "filled_block", _adding("config", trust_silence=False, void_label=None)
+    ),
     ("known_ids", 1): _adding(first_met=0, kept_waiting=False),
     ("model", 1): corrections.add_to_any_model,
     ("nb", 1): corrections.add_key_log,
