@@ -31,6 +31,17 @@ class Raw(NamedTuple):
     data: bytes
 
 
+class Unterminated(NamedTuple):
+    """The end of a file that no line end closes. An open quote can make that more than one record."""
+
+    path: str
+    scored_into: str
+    bookmark: Bookmark  # just before it
+    text: bytes
+    records: int
+    ends_source: bool
+
+
 @dataclass(frozen=True)
 class Delivery:
     """Whatever had arrived. Its records have rising positions."""
@@ -50,6 +61,7 @@ class Delivery:
     # The earliest and the latest time at which its records can have reached the source.
     written: tuple[float, float] = (BACKLOG, BACKLOG)
     deadlines: Deadlines = Deadlines.PASS
+    unterminated: Unterminated | None = None
 
     @property
     def rows(self) -> int:
@@ -102,7 +114,7 @@ class Delivery:
 
     def emptied(self) -> "Delivery":
         """One without records, that follows this one."""
-        return replace(self, parsed=Parsed.empty(), raw=None, arrived=time.perf_counter(), fraction=0.0)
+        return replace(self, parsed=Parsed.empty(), raw=None, unterminated=None, arrived=time.perf_counter())
 
     def noting(self, notes: Position) -> "Delivery":
         """With further keys in its position."""

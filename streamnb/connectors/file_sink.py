@@ -33,6 +33,7 @@ class FileSink:
         self._remember = remember
         self._whole = whole
         self._known: dict[str, tuple[int, str]] = {}
+        self._length_taken_back: int | None = None
         self._descriptor = -1
         self._to_replace = not remember
         self._thread = CallThread("write")
@@ -40,6 +41,7 @@ class FileSink:
 
     async def open(self, saved: Position, rewind: bool) -> bool:
         self._known = dict(list(saved.get("files", {}).items())[-limits.REMEMBERED_FILES :])
+        self._length_taken_back = saved.get("taken_back")
         with explained(f"cannot write to {self._path}", UsageError):
             return await self._thread.run(self._open, self._known.pop(str(self._path), None), rewind)
 
@@ -51,7 +53,8 @@ class FileSink:
 
     def position(self) -> Position:
         length = os.fstat(self._descriptor).st_size
-        return {"files": {**self._known, str(self._path): (length, _tail_digest(self._descriptor, length))}}
+        files = {**self._known, str(self._path): (length, _tail_digest(self._descriptor, length))}
+        return {"files": files, "taken_back": None}
 
     async def flush(self) -> None:
         self._append(b"")
@@ -92,7 +95,8 @@ class FileSink:
             intact = (
                 _tail_digest(file.fileno(), length) == digest and file.read(len(self._header)) == self._header
             )
-        return length if intact and (rewind or self._path.stat().st_size == length) else None
+        as_left = self._path.stat().st_size in (length, self._length_taken_back)
+        return length if intact and (rewind or as_left) else None
 
     def _move_aside(self) -> None:
         size = self._path.stat().st_size if self._path.exists() else 0
@@ -113,6 +117,16 @@ class FileSink:
             rest = memoryview(data)
             while rest:
                 rest = rest[os.write(self._descriptor, rest) :]
+
+
+def taken_back(saved: Position, path: Path, before: Position, after: Position) -> Position:
+    """Makes a sink drop the lines between two of its positions as it opens, if they are still its last."""
+    name = str(path.resolve())
+    ends = [position.get("files", {}).get(name) for position in (saved, after)]
+    if ends[0] is None or ends[0] != ends[1]:
+        return {}
+    files = saved["files"] | {name: before["files"][name]}
+    return {"files": files, "taken_back": saved.get("taken_back") or ends[0][0]}
 
 
 def _tail_digest(descriptor: int, length: int) -> str:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from streamnb.connectors.call_thread import CallThread
-from streamnb.connectors.delivery import BACKLOG, Delivery, Position
+from streamnb.connectors.delivery import BACKLOG, Delivery, Position, Unterminated
 from streamnb.connectors.read_files import Plan, Reading, plan_readings
 from streamnb.core.errors import StreamnbError
 from streamnb.formats.framing.file import FileReader
@@ -91,7 +91,16 @@ class FileSource:
         with FileReader(path, self._hints, reading.bookmark, reading.first_position) as reader:
             arrived = time.perf_counter()
             for parsed in reader:
-                before, reading = reading, replace(reading, bookmark=parsed.bookmark)
+                before, reading = reading, replace(reading, bookmark=parsed.bookmark, last_record=None)
+                last = None
+                if reader.unterminated:
+                    records = parsed.batch.rows + len(parsed.rejects)
+                    last = Unterminated(
+                        reading.path, reading.scored_into, *reader.unterminated, records, not later
+                    )
+                    reading = replace(
+                        reading, finished=True, last_record=last.bookmark if records == 1 else None
+                    )
                 share = start + reader.progress * reading.size / total - done if parsed.batch.rows else 0.0
                 done += share
                 delivery = Delivery(
@@ -101,6 +110,7 @@ class FileSource:
                     arrived=arrived,
                     fraction_done=done,
                     fraction=share,
+                    unterminated=last,
                 )
                 yield delivery.without_those_before(reading.skip_to) if reading.skip_to else delivery
                 arrived = time.perf_counter()

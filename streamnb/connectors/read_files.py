@@ -7,6 +7,7 @@ from pathlib import Path
 
 import xxhash
 
+from streamnb.connectors.delivery import Position
 from streamnb.core import limits
 from streamnb.formats.parsed import Bookmark
 
@@ -30,6 +31,8 @@ class Reading:
     # Records after the bookmark and before this position have been consumed too.
     skip_to: int = 0
     finished: bool = False
+    # The bookmark before the last record, if that had no line end.
+    last_record: Bookmark | None = None
 
     @property
     def begun(self) -> bool:
@@ -90,9 +93,30 @@ def _recognise(path: Path, known_files: list[Reading]) -> tuple[Reading, Reading
         log.info("%s has grown; reading what was added", path)
     elif known.begun:
         log.info("resuming %s where it was left", path)
-    return replace(
-        known, path=name, size=fresh.size, digest=fresh.digest, stamp=stamp, finished=finished
-    ), known
+    reading = replace(known, path=name, size=fresh.size, digest=fresh.digest, stamp=stamp, finished=finished)
+    return reading if finished else _at_whole_record(reading), known
+
+
+def _at_whole_record(reading: Reading) -> Reading:
+    """A file that has grown may have gone on with its last record, or with its header."""
+    if reading.last_record and reading.bookmark:
+        with Path(reading.path).open("rb") as file:
+            if os.pread(file.fileno(), 1, reading.bookmark["offset"]) not in b"\r\n":
+                log.warning("the last record of %s was half written, and is read again", reading.path)
+                reading = replace(reading, bookmark=reading.last_record, skip_to=0, last_record=None)
+    return reading if reading.records else replace(reading, bookmark=None)
+
+
+def rewound(position: Position, path: str, scored_into: str, bookmark: Bookmark, finished: bool) -> Position:
+    """A `FileSource`'s position, with a finished file put back to a bookmark."""
+    back = {"bookmark": bookmark, "skip_to": 0, "last_record": None, "finished": finished}
+    files = list(position.get("files", ()))
+    for index in reversed(range(len(files))):
+        reading = Reading(**files[index])
+        if (reading.path, reading.scored_into) == (path, scored_into):
+            files[index] = files[index] | (back if reading.finished else {})
+            break
+    return {"files": files}
 
 
 def _prefix_digests(path: Path, sizes: set[int]) -> dict[int, str]:

@@ -1,5 +1,6 @@
 """Everything that `run` or `replay` was asked to do."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -30,6 +31,11 @@ class Job:
     shards: int = 1
     skip_gap: bool = False
     kafka: KafkaSecurity = field(default_factory=KafkaSecurity)
+
+    @property
+    def scored_into(self) -> str:
+        """The name under which a job that does not learn keeps its own record of files."""
+        return "" if self.engine.learn else os.path.realpath(self.output)
 
     @property
     def uses_kafka(self) -> bool:

@@ -28,6 +28,7 @@ PROGRESS = Section(
     config=Dict(each.name for each in fields(EngineConfig)),
     hints=Dict(each.name for each in fields(Hints)),
     blank=bool,
+    provisional=list,
 )
 # What a shard's state belongs to: by channel, the key of a topic.
 SHARD_TOPICS = Section("daemon.kafka", 1, topics=dict)
@@ -59,6 +60,8 @@ class Progress:
     hints: dict[str, Any] = field(default_factory=lambda: asdict(Hints()))
     # Until a record has been consumed, a state binds nobody to the settings of the job that made it.
     blank: bool = False
+    # The fields of each `Provisional` record.
+    provisional: list[dict[str, Any]] = field(default_factory=list)
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "Progress":

@@ -16,9 +16,9 @@ _INTERVAL_SECONDS = 5.0
 log = logging.getLogger("streamnb")
 
 
-def check_refused_share(monitor: Monitor) -> None:
-    """For input that has ended."""
-    refused, records = monitor.rejects.total(), monitor.records
+def check_refused_share(monitor: Monitor, half_written: int = 0) -> None:
+    """For input that has ended. Refused records that may yet be completed do not count."""
+    refused, records = monitor.rejects.total() - half_written, monitor.records - half_written
     if 2 * refused > records:
         raise StreamnbError(f"more than half of the input was refused: {refused:,} of {records:,} records")
 

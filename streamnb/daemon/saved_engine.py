@@ -5,8 +5,10 @@ from pathlib import Path
 
 from streamnb.core.errors import UsageError
 from streamnb.core.saved import Snapshot
+from streamnb.daemon.job import Job
 from streamnb.daemon.processor import Processed, Processor
-from streamnb.daemon.progress import LABELS, Progress, from_entry
+from streamnb.daemon.progress import LABELS, from_entry
+from streamnb.daemon.provisional import journalled_steps, saved_progress, settle
 from streamnb.engine.engine import Engine
 from streamnb.formats.parsed import Hints
 from streamnb.formats.writers.predictions import Writer
@@ -22,6 +24,7 @@ def read_state(folder: Path) -> Snapshot:
         if save is None:
             raise UsageError(f"there is no state in {folder}")
         recovery = Recovery(save)
+        recovery.settle()
         for _ in recovery.redo():
             pass
         return recovery.snapshot()
@@ -37,18 +40,24 @@ class Recovery:
     """Brings a save up to date with its journal."""
 
     def __init__(self, save: Save) -> None:
-        self.progress = Progress.of(save.snapshot)
-        self.journalled = save.journalled
-        self._save = save
+        self.progress, self.journalled = saved_progress(save)
+        self._save, self._snapshot = save, save.snapshot
         self._engine: Engine | None = None
+
+    def settle(self, job: Job | None = None) -> None:
+        """Call first: applies the provisional records that stand. See `provisional.settle`."""
+        for record in settle(self.progress, job):
+            engine = Engine.restore(record.config(self.progress), self._snapshot)
+            record.apply(engine, self.progress)
+            self._snapshot = engine.snapshot()
 
     def redo(self, writer: Writer | None = None) -> Iterator[tuple[Processed, bytes]]:
         """Do each journalled step again, and yield its outcome and its lines of rejects."""
         if not self.journalled:
             return
-        self._engine = Engine.restore(self.progress.engine_config, self._save.snapshot)
+        self._engine = Engine.restore(self.progress.engine_config, self._snapshot)
         processor, hints = Processor(self._engine, writer), Hints(**self.progress.hints)
-        for entry in self._save.entries():
+        for entry in journalled_steps(self._save):
             step = from_entry(entry, hints)
             self.progress.move(step.channel, step.position)
             self.progress.blank = False
@@ -56,4 +65,4 @@ class Recovery:
             yield processor.process(step.parsed, step.channel == LABELS, step.deadlines), step.reject_lines
 
     def snapshot(self) -> Snapshot:
-        return self.progress.added_to(self._engine.snapshot() if self._engine else self._save.snapshot)
+        return self.progress.added_to(self._engine.snapshot() if self._engine else self._snapshot)

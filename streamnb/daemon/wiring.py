@@ -115,8 +115,7 @@ def _source(
     job: Job, places: tuple[str, ...], channel: str, config: EngineConfig, monitor: Monitor
 ) -> Source:
     if all(map(_is_file, places)):
-        scored_into = "" if config.learn else os.path.realpath(job.output)
-        return FileSource(list(map(Path, places)), hints_for(config), job.state is not None, scored_into)
+        return FileSource(list(map(Path, places)), hints_for(config), job.state is not None, job.scored_into)
     if len(places) > 1:
         raise UsageError("several archives must all be files: a pipe or a topic can only be replayed alone")
     if is_kafka(places[0]):

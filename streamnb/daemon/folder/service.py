@@ -9,6 +9,7 @@ from streamnb.core.errors import UsageError
 from streamnb.daemon.folder.folder_committer import FolderCommitter, StagedLines
 from streamnb.daemon.job import Job
 from streamnb.daemon.loop.committer import LoadedEngine
+from streamnb.daemon.loop.last_records import LastRecords
 from streamnb.daemon.loop.loop import Loop
 from streamnb.daemon.processor import Processor
 from streamnb.daemon.progress import OUTPUT, REJECTS, Progress
@@ -60,7 +61,7 @@ class _Service:
             if self._job.state is None:
                 await connections.flush()
             if not loop.stopped:
-                check_refused_share(self._monitor)
+                check_refused_share(self._monitor, loop.half_written)
 
     async def _start(self) -> tuple[Loop[StagedLines], Connections]:
         job, thread = self._job, self._thread
@@ -73,6 +74,8 @@ class _Service:
                         f"--no-learn needs a trained model, and there is no state in {folder.path}"
                     )
                 folder.last_good = 0 if save is None else save.number
+            if recovery is not None:
+                await thread.run(recovery.settle, job)
             engine = await thread.run(self._restore, recovery)
             connections = connect(job, engine.config, self._monitor)
             for source in connections.sources.values():
@@ -94,7 +97,9 @@ class _Service:
         loaded = LoadedEngine(engine, thread, progress)
         committer = FolderCommitter(connections, folder, loaded, self._monitor, self.stop)
         self._stack.push_async_callback(committer.close)
-        loop = Loop(connections.sources, loaded, committer, self._monitor)
+        # Beside a live source a job need never end, so a file's last record cannot wait for that.
+        last = LastRecords(connections, folder, loaded) if folder and not connections.needs_journal else None
+        loop = Loop(connections.sources, loaded, committer, self._monitor, last_records=last)
         self._stack.callback(loop.close)
         if folder is not None:
             path, rows = folder.path, self._monitor.shard().stats.counts.rows

@@ -9,6 +9,7 @@ from typing import Generic
 from streamnb.connectors.base import Source
 from streamnb.connectors.delivery import Delivery
 from streamnb.daemon.loop.committer import Committer, LoadedEngine, Staged, Unsaved, WriteSnapshot
+from streamnb.daemon.loop.last_records import LastRecords
 from streamnb.daemon.loop.merge import Merge
 from streamnb.daemon.processor import Processor
 from streamnb.daemon.progress import INPUT, LABELS
@@ -31,10 +32,12 @@ class Loop(Generic[Staged]):
         committer: Committer[Staged],
         monitor: Monitor,
         shard: int = 0,
+        last_records: LastRecords | None = None,
     ) -> None:
         self._engine, self._thread, self._progress = loaded
         self._processor = Processor(self._engine)
         self._committer = committer
+        self._last_records = last_records
         self._monitor = monitor
         self._shown = monitor.shard(shard)
         self._shown.stats = self._engine.stats()
@@ -52,6 +55,11 @@ class Loop(Generic[Staged]):
     @property
     def stopped(self) -> bool:
         return self._merge.stopped
+
+    @property
+    def half_written(self) -> int:
+        """How many of the refused records their files may yet complete."""
+        return self._last_records.refused if self._last_records else 0
 
     def stop(self) -> None:
         """Make `run` finish what cannot be read again, save, and return."""
@@ -85,8 +93,9 @@ class Loop(Generic[Staged]):
             await cancel(stepping, ticking, self._saving)
 
     async def _step_all(self) -> None:
-        async for channel, delivery in self._merge.until_failure(self._processor):
+        async for channel, read in self._merge.until_failure(self._processor):
             async with self._engine_lock:
+                delivery = self._last_records.hold_back(channel, read) if self._last_records else read
                 started = time.perf_counter()
                 with self._monitor.busy("classifying"):
                     staged, engine_seconds = await self._thread.run(self._step, channel, delivery)
@@ -154,14 +163,27 @@ class Loop(Generic[Staged]):
         if self._saving is not None:
             await self._saving
         failure = self._merge.failure
-        if not (self.stopped or failure):
-            for warning in await self._thread.run(self._engine.finish):
-                log.warning("%s", warning)
-        if self._committer.last_snapshot_due(self._unsaved):
+        if self._last_records and self._last_records.held and not (self.stopped or failure):
             await self.save(last=True)
+            await self._last_records.publish(self._publish)
+            await self._finish()
+        else:
+            await self._finish()
+            if self._committer.last_snapshot_due(self._unsaved):
+                await self.save(last=True)
         # Only now, so that what came before a source's failure is saved.
         if failure:
             raise failure
+
+    async def _finish(self) -> None:
+        if not (self.stopped or self._merge.failure):
+            for warning in await self._thread.run(self._engine.finish):
+                log.warning("%s", warning)
+
+    async def _publish(self, channel: str, delivery: Delivery) -> bool:
+        staged, _ = await self._thread.run(self._step, channel, delivery)
+        await self._committer.commit([staged])
+        return not self.stopped
 
     async def _tick(self) -> None:
         while True:

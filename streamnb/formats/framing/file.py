@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 
 def _read_text(reader: StreamReader, chunks: Iterator[bytes]) -> Iterator[Parsed]:
+    """The records that have their line ends."""
     while True:
         try:
             chunk = next(chunks, None)
@@ -30,7 +31,7 @@ def _read_text(reader: StreamReader, chunks: Iterator[bytes]) -> Iterator[Parsed
         if chunk is None:
             break
         yield from reader.feed(chunk, more_at_hand=True)
-    yield from reader.finish()
+    yield from reader.feed(b"")
 
 
 class FileReader:
@@ -48,6 +49,8 @@ class FileReader:
         # From ARFF: the last attribute, and each nominal attribute's values.
         self.default_label: str | None = None
         self.nominal: Mapping[str, list[str]] = {}
+        # Set before the last batch of a plain file, if no line end closes that: where it starts, its text.
+        self.unterminated: tuple[Bookmark, bytes] | None = None
         self._path = path
         self._parquet: ParquetFile | None = None
         with contextlib.ExitStack() as self._resources:
@@ -81,7 +84,7 @@ class FileReader:
         chunks = chain([head[offset:]], chunks)
         scanner = reader.read_header(chunks)
         self.default_label, self.nominal = scanner.default_label, scanner.nominal
-        return self._read(reader, chain([b""], chunks))
+        return self._read(reader, chain([b""], chunks), in_place)
 
     def _spool(self, chunks: Iterator[bytes]) -> Path:
         """Parquet is read from its end, so it must first be a plain file."""
@@ -90,11 +93,15 @@ class FileReader:
             file.writelines(chunks)
         return path
 
-    def _read(self, reader: StreamReader, chunks: Iterator[bytes]) -> Iterator[Parsed]:
+    def _read(self, reader: StreamReader, chunks: Iterator[bytes], plain: bool) -> Iterator[Parsed]:
         reader.batch_rows = self.batch_rows
         for parsed in _read_text(reader, chunks):
             yield parsed
             reader.batch_rows = self.batch_rows
+        rest, batches = reader.unterminated(), list(reader.finish())
+        if plain and len(batches) == 1 and (batches[0].batch.rows or batches[0].rejects):
+            self.unterminated = rest
+        yield from batches
 
     @contextlib.contextmanager
     def _named_errors(self) -> Iterator[None]:

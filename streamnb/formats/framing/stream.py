@@ -68,6 +68,12 @@ class StreamReader:
         """What is left once the input has ended."""
         return self._drain(ended=True)
 
+    def unterminated(self) -> tuple[Bookmark, bytes] | None:
+        """The text that only `finish` would take, and the bookmark before it."""
+        if self._scanner is None or self._oversized or not self._pending.strip():
+            return None
+        return self._bookmark(self._scanner), bytes(self._pending)
+
     def read_header(self, chunks: Iterator[bytes]) -> Scanner:
         """Take chunks of a finished input until the format is known. `feed` goes on from there."""
         while self._scanner is None:
@@ -133,6 +139,16 @@ class StreamReader:
         self._consume(size)
         return Reject(record.line, record.position, *OVERSIZED, bytes(text), record.parts + 1)
 
+    def _bookmark(self, scanner: Scanner) -> Bookmark:
+        return {
+            "offset": self._offset,
+            "line": self._line,
+            "position": self._position,
+            "newline": self._newline,
+            "oversized": self._oversized,
+            "scanner": {"format": scanner.format, **scanner.saved()},
+        }
+
     def _scan(self, scanner: Scanner, size: int, ended: bool) -> Parsed:
         window = self._pending[:size]
         ended = ended and len(window) == len(self._pending) and len(window) <= RECORD_BYTES
@@ -145,20 +161,12 @@ class StreamReader:
             self._position += 1
         self._consume(decoded.consumed)
         warnings, self._warnings = self._warnings + decoded.warnings, []
-        bookmark = {
-            "offset": self._offset,
-            "line": self._line,
-            "position": self._position,
-            "newline": self._newline,
-            "oversized": self._oversized,
-            "scanner": {"format": scanner.format, **scanner.saved()},
-        }
         return Parsed(
             decoded.batch,
             scan.locate,
             decoded.rejects,
             warnings,
-            bookmark,
+            self._bookmark(scanner),
             scanner.columns,
             scanner.default_label,
         )

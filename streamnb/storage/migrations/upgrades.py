@@ -18,12 +18,10 @@ def _adding(inside: str | None = None, /, **defaults: Any) -> Upgrade:
     return lambda fields, _: (fields if inside is None else fields[inside]).update(defaults)
 
 
-def _dropping(name: str, then: Upgrade) -> Upgrade:
-    def step(fields: dict[str, Any], sections: dict[str, SavedSection]) -> None:
-        del fields[name]
-        then(fields, sections)
-
-    return step
+def _progress(fields: dict[str, Any], _: dict[str, SavedSection]) -> None:
+    del fields["filled_block"]
+    fields["provisional"] = []
+    fields["config"].update(trust_silence=False, void_label=None)
 
 
 # By a section's name and version: changes its fields to the next version's. It may add or drop sections too.
@@ -33,9 +31,7 @@ STEPS: dict[tuple[str, int], Upgrade] = {
     ("join", 1): deadlines.add_sections,
     ("scores", 1): upgrade_scores,
     ("label_column", 1): id_use.add_sections,
-    ("daemon.progress", 1): _dropping(
-        "filled_block", _adding("config", trust_silence=False, void_label=None)
-    ),
+    ("daemon.progress", 1): _progress,
     ("known_ids", 1): _adding(first_met=0, kept_waiting=False),
     ("model", 1): corrections.add_to_any_model,
     ("nb", 1): corrections.add_key_log,
