@@ -100,6 +100,9 @@ tests:
       - {series: 'streamnb_records_total{instance="flowing", outcome="predicted"}', values: 0+10x100}
       - {series: 'streamnb_scored_labels_total{instance="idle", shard="0"}', values: 90x100}
       - {series: 'streamnb_records_total{instance="idle", outcome="predicted"}', values: 90x100}
+      - {series: 'streamnb_scored_labels_total{instance="trained", shard="0"}', values: 5000x100}
+      - {series: 'streamnb_first_wait{instance="trained", shard="0"}', values: 1x100}
+      - {series: 'streamnb_records_total{instance="trained", outcome="predicted"}', values: 0+10x100}
       - {series: 'streamnb_scored_labels_total{instance="never_labelled", shard="0"}', values: 0x100}
       - {series: 'streamnb_records_total{instance="never_labelled", outcome="predicted"}', values: 0+10x100}
     alert_rule_test:

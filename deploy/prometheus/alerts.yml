@@ -50,6 +50,7 @@ groups:
           or (
             (increase(streamnb_scored_labels_total[1h]) == 0 and streamnb_scored_labels_total > 0)
             and ignoring (shard, outcome) increase(streamnb_records_total{outcome="predicted"}[1h]) > 0
+            unless streamnb_first_wait == 1
           )
         for: 15m
         labels: {severity: warning}

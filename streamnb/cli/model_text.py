@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from streamnb.cli.summary import null_text
+from streamnb.cli.summary import deadline_text, null_text
 from streamnb.cli.terminal import counted, percent, shortened, table
+from streamnb.engine.stats import Deadline
 
 LISTED = 20
 
@@ -33,6 +34,8 @@ def _overview(model: dict[str, Any]) -> list[str]:
         rows.append(("reports", "those that used to come have stopped"))
     if counts["stray_times"]:
         rows.append(("clock", f"{counted(counts['stray_times'], 'record')} had a stray time"))
+    if begins := model["learning_begins"]:
+        rows.append(("learning", f"begins {deadline_text(Deadline(**begins))}"))
     if counts["null_predictions"]:
         rows.append(("not scored", null_text(counts["null_predictions"])))
     if ranking and model["scores"]["lopsided"]:

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 
-from streamnb.cli.summary import accuracy_text, ranking_text, shard_prefix
+from streamnb.cli.summary import accuracy_text, deadline_text, ranking_text, shard_prefix
 from streamnb.cli.terminal import counted, progress_bar, status_line
 from streamnb.daemon.job import Job
 from streamnb.telemetry.monitor import Monitor
@@ -62,6 +62,8 @@ def _quality(job: Job, monitor: Monitor) -> Iterator[str]:
     for number, shard in sorted(monitor.shards.items())[:SHOWN_SHARDS]:
         named = shard_prefix(job, number)
         scores = shard.stats.scores
+        if begins := shard.stats.learning_begins:
+            yield f"{named}learning begins {deadline_text(begins)}"
         if scores.lopsided and scores.ranking:
             yield named + ranking_text(scores.ranking)
         if scores.recent.rows:

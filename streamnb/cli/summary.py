@@ -8,7 +8,7 @@ from typing import Any
 
 from streamnb.cli.terminal import counted, percent, shortened
 from streamnb.daemon.job import Job
-from streamnb.engine.stats import Counts, Quality, Ranking
+from streamnb.engine.stats import Counts, Deadline, Quality, Ranking
 from streamnb.telemetry.monitor import Monitor, Shard
 
 Line = tuple[str, dict[str, Any]]
@@ -77,6 +77,8 @@ def _shard_lines(shard: Shard, has_positive: bool) -> Iterator[Line]:
             yield _ranking(scores.ranking, scope)
     if nulls := shard.stats.counts.null_predictions - shard.first_stats.counts.null_predictions:
         yield f"not scored: {null_text(nulls)}", {"null_predictions": nulls}
+    if begins := shard.stats.learning_begins:
+        yield f"learning begins {deadline_text(begins)}", {"learning_begins": begins._asdict()}
     yield from _late_labels(shard.stats.counts)
     yield from _report_stops(shard.stats.counts)
 
@@ -96,6 +98,12 @@ def accuracy_text(quality: Quality) -> str:
         f"accuracy {percent(quality.accuracy)} over {counted(quality.rows, 'label')} "
         f"(majority {percent(quality.majority_accuracy)}, no-change {percent(quality.no_change_accuracy)})"
     )
+
+
+def deadline_text(deadline: Deadline) -> str:
+    if deadline.rows is None:
+        return f"after event time {deadline.time}, when the first row's wait ends"
+    return f"after {counted(deadline.rows, 'more row')}, when the first row's wait ends"
 
 
 def null_text(count: int) -> str:

@@ -1,7 +1,8 @@
 """Warnings about what the counters show. Each is given once a run."""
 
 from streamnb.engine.config import EngineConfig
-from streamnb.engine.counters import Counters
+from streamnb.engine.late_labels.first_deadline import learns_at_deadlines
+from streamnb.engine.late_labels.join_state import Join
 from streamnb.engine.roles.label_book import NO_LABEL, LabelBook
 
 # The counters are looked at each time so many more records have passed.
@@ -9,8 +10,9 @@ _EVERY = 50
 
 
 class Advice:
-    def __init__(self, config: EngineConfig, supervised: bool, book: LabelBook, counters: Counters) -> None:
-        self._config, self._supervised, self._book, self._counters = config, supervised, book, counters
+    def __init__(self, config: EngineConfig, supervised: bool, book: LabelBook, join: Join) -> None:
+        self._config, self._supervised, self._book, self._counters = config, supervised, book, join.counters
+        self._join = join
         self._given: set[str] = set()
         self._next_look = 0
 
@@ -24,13 +26,20 @@ class Advice:
         self._given.update(found)
         return fresh
 
+    def _labels_to_learn(self, at_end: bool) -> bool:
+        """Whether some have been read, but not yet learned: read ahead, or held for their row's deadline."""
+        counters = self._counters
+        if self._config.default_label is None:
+            return not at_end
+        missed = counters.expired_labels + counters.unmatched_labels + counters.early_waiting
+        return learns_at_deadlines(self._join) and not 0 < counters.late_labels <= missed
+
     def _findings(self, at_end: bool) -> dict[str, str]:
         config, book, counters = self._config, self._book, self._counters
         found = {}
         silence_lost = counters.late_labels > 0 and config.default_label is None
         enough = 2 if at_end else 50 if silence_lost else 1_000
-        # Labels that are read ahead may already hold the other class.
-        other_coming = config.default_label is None and len(book.names) > 1 and not at_end
+        other_coming = len(book.names) > 1 and self._labels_to_learn(at_end)
         one_class = self._supervised and len(book.classes) == 1 and not other_coming
         if one_class and counters.learned >= enough:
             cure = (
@@ -53,7 +62,7 @@ class Advice:
                 " say how long a label can take"
             )
         unknown = config.positive is not None and book.find(config.positive) == NO_LABEL and book.classes
-        if unknown and (at_end or counters.learned >= 10_000):
+        if unknown and ((at_end and not learns_at_deadlines(self._join)) or counters.learned >= 10_000):
             classes = ", ".join(map(repr, book.classes[:10]))
             found["positive"] = f"--positive {config.positive!r} is not among the classes so far: {classes}"
         if at_end and counters.early_waiting > max(counters.late_labels // 2, 1):

@@ -31,6 +31,7 @@ def description(settings: dict[str, Any], stats: EngineStats, report: ModelRepor
             if pattern.label < len(stats.classes)
         ],
         "scores": scores,
+        "learning_begins": stats.learning_begins and stats.learning_begins._asdict(),
         "drift": {"events": stats.model.drift_events, "rows": report.drift_rows},
         "fitness": report.fitness,
         "window_rows": stats.model.window_rows,

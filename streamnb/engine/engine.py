@@ -15,6 +15,7 @@ from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
 from streamnb.engine.counters import Counters
 from streamnb.engine.describe import description
 from streamnb.engine.evidence_text import explain
+from streamnb.engine.late_labels.first_deadline import first_deadline, learns_at_deadlines
 from streamnb.engine.late_labels.joiner import Joiner
 from streamnb.engine.late_labels.memory_store import MemoryStore
 from streamnb.engine.late_labels.receipts import Receipts
@@ -57,7 +58,7 @@ class Engine(Saved):
         self.features = Features()
         self.joiner = Joiner(config, self.roles.rows, store, self.counters, receipts)
         self._silence_advice = SilenceAdvice(self.joiner.join.silence, self.counters)
-        self._advice = Advice(config, self.supervised, self.labels, self.counters)
+        self._advice = Advice(config, self.supervised, self.labels, self.joiner.join)
 
     @classmethod
     def restore(
@@ -92,12 +93,14 @@ class Engine(Saved):
 
     def expect_columns(self, names: Sequence[str], label: str | None = None) -> None:
         """Check the header of an input that has one, before its rows. `label` is the file's own choice."""
-        self.roles.check_header(names, label, fresh=not self.counters.predictions)
+        self.roles.check_header(
+            names, label, fresh=not self.counters.predictions, first_wait=self._in_first_wait
+        )
 
     def step(self, batch: Batch, *, serve: bool = True, learn: bool = True) -> Step:
         """Predict each row, then learn from it. Cross-validation turns off one half or the other."""
         step = self._consume(batch, serve, learn, labels_only=False)
-        self.roles.columns.watch(batch)
+        self.roles.columns.watch(batch, self._in_first_wait)
         step.warnings = self.take_warnings()
         return step
 
@@ -131,7 +134,7 @@ class Engine(Saved):
 
     def finish(self) -> list[str]:
         """The last warnings, once the input has ended. Raises if no label column ever appeared."""
-        self.roles.columns.check_end()
+        self.roles.columns.check_end(self._in_first_wait)
         return self.take_warnings() + self._advice.take_warnings(at_end=True)
 
     def _consume(self, batch: Batch, serve: bool, learn: bool, labels_only: bool) -> Step:
@@ -259,6 +262,8 @@ class Engine(Saved):
             Counts(*counts),
             self.learner.model.stats(),
             ScoreSheet(self.scores).scores,
+            in_first_wait=self._in_first_wait,
+            learning_begins=first_deadline(self.joiner.join),
         )
 
     def describe(self) -> dict[str, Any]:
@@ -276,6 +281,13 @@ class Engine(Saved):
             *self.learner.model.take_warnings(),
             *self._advice.take_warnings(),
         ]
+
+    @property
+    def _in_first_wait(self) -> bool:
+        """Until a row has taken the default label, it is no fault that no label has come."""
+        # A report whose label column has another name shows as a row that replaces its own.
+        misnamed = self.counters.replaced_rows and not self.roles.columns.label_seen
+        return learns_at_deadlines(self.joiner.join) and not self.counters.default_labels and not misnamed
 
     def _settings(self) -> dict[str, Any]:
         return saved_settings(self.config, self.roles.columns.label_name, self._resumed)

@@ -39,6 +39,13 @@ class Counts(NamedTuple):
     stray_times: int = 0  # records whose time was far from the bulk's, and did not move the clock
 
 
+class Deadline(NamedTuple):
+    """One of the two is set."""
+
+    time: str | None = None  # an event time, in ISO 8601
+    rows: int | None = None  # so many more may be predicted before it
+
+
 @dataclass(frozen=True)
 class ClassQuality:
     name: str
@@ -94,6 +101,8 @@ class EngineStats:
     counts: Counts = field(default_factory=Counts)
     model: ModelStats = field(default_factory=ModelStats)
     work_out_scores: Callable[[], Scores] = field(default=Scores, repr=False, compare=False)
+    in_first_wait: bool = False  # rows wait under `--default-label`, and none has taken it yet
+    learning_begins: Deadline | None = None  # then, for a model that has learned nothing
 
     @cached_property
     def scores(self) -> Scores:

@@ -72,6 +72,9 @@ SHARD_METRICS = (
         "Mean number of predictions between a row and its label, over the recent labels.",
         f"{_RECENT}.label_delay_rows",
     ),
+    ShardMetric(
+        "first_wait", "1 while rows wait and none has taken the default label yet.", "stats.in_first_wait"
+    ),
     ShardMetric("pending_labels", "Rows that wait for their label.", f"{_COUNTS}.pending"),
     ShardMetric(
         "label_events_total",

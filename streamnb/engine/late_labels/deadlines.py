@@ -36,11 +36,12 @@ def overdue(join: Join, oldest: int, age: int, predicting: bool) -> bool:
     """A wait in rows ends as late as it can: just before one prediction too many."""
     if holds_rows(join.silence):
         return False
+    join.oldest_number = join.counters.predictions - age
     if not len(join.times):
         return predicting and age > join.wait_rows
     clock, waiting = join.clock, join.waiting
-    start = start_of_oldest(clock.starts, ticket_of(waiting, oldest), time_of(waiting, oldest))
-    return clock.now - start > clock.wait
+    join.oldest_start = start_of_oldest(clock.starts, ticket_of(waiting, oldest), time_of(waiting, oldest))
+    return clock.now - join.oldest_start > clock.wait
 
 
 @inner

@@ -47,4 +47,8 @@ class Join(State):
     share: float  # of the ids, that the hash sample keeps
     share_set_at: int
 
-    section = Section("join", 2, share=float, share_set_at=int)
+    # Of the oldest row, as last seen: the predictions before it, or -1, and when its wait began, or NaN.
+    oldest_number: int
+    oldest_start: float
+
+    section = Section("join", 2, share=float, share_set_at=int, oldest_number=int, oldest_start=float)

@@ -62,6 +62,7 @@ class Joiner(Saved):
         join.most_rows, join.most_bytes = config.pending_rows, config.pending_bytes
         join.silence = Silence(config)
         join.ready, join.share = -1, 1.0
+        join.oldest_number, join.oldest_start = -1, math.nan
         join.steps = Steps(Batch(0, 0), 0, config.explain)
 
     @property

@@ -106,7 +106,7 @@ class ColumnRoles(State):
                     f"the column {found[0]!r} looks like a label and is left out; --label none keeps it in"
                 )
 
-    def check_header(self, names: Sequence[str], label: str | None, fresh: bool) -> None:
+    def check_header(self, names: Sequence[str], label: str | None, fresh: bool, first_wait: bool) -> None:
         """A column that is missing from the first input is a wrong call; from a later one, a warning."""
         config, keys = self._config, {column_key(name) for name in names}
         if len(self.candidates) and label is not None:
@@ -115,7 +115,7 @@ class ColumnRoles(State):
         if self._needs_label() and not config.label_source and self.label not in keys:
             if fresh:
                 raise self._no_label(names)
-            if self.label_seen:
+            if self.label_seen and not first_wait:
                 self._tell_vanished("this input")
         self._unmet = []
         for option, name in _absent(self._named, names):
@@ -124,7 +124,7 @@ class ColumnRoles(State):
                 raise UsageError(message)
             self._warnings.append(message)
 
-    def watch(self, batch: Batch) -> None:
+    def watch(self, batch: Batch, first_wait: bool) -> None:
         """Call after each batch."""
         names = batch.names
         if self._unmet:
@@ -141,17 +141,18 @@ class ColumnRoles(State):
             )
         if not self.label_seen:
             self._first_names = self._first_names or list(names.values())
-        if self.gap < 200 or not self._needs_label() or self._config.label_source:
+        if self.gap < 200 or first_wait or not self._needs_label() or self._config.label_source:
             self._told_vanished &= self.gap > 0
         elif not self.label_seen:
             if not self._told_vanished:
                 self._told_vanished = True
-                self._warnings.append(f"nothing is being learned: {self._no_label(self._first_names)}")
+                self._warnings.append(f"{self._without_labels()}: {self._no_label(self._first_names)}")
         elif self.gap > 10 * self.longest_gap:
             self._tell_vanished(f"the last {self.gap:,} records")
 
-    def check_end(self) -> None:
-        if self.gap and not self.label_seen and self._needs_label() and not self._config.label_source:
+    def check_end(self, first_wait: bool) -> None:
+        overdue = self.gap and not self.label_seen and not first_wait
+        if overdue and self._needs_label() and not self._config.label_source:
             raise self._no_label(self._first_names)
         if self._records:
             self._tell_unmet()
@@ -173,6 +174,9 @@ class ColumnRoles(State):
 
     def _needs_label(self) -> bool:
         return self._supervised and (self._config.learn or not self.label)
+
+    def _without_labels(self) -> str:
+        return "nothing is being learned" if self._config.default_label is None else "no label is joined"
 
     def _named_columns(self, config: EngineConfig) -> list[tuple[str, str]]:
         named = [("--id", config.id if self.id else None), ("--time", config.time)]
@@ -207,6 +211,6 @@ class ColumnRoles(State):
         if not self._told_vanished:
             self._told_vanished = True
             self._warnings.append(
-                f"the label column {self.label_name!r} is missing from {where}, so nothing is being learned:"
+                f"the label column {self.label_name!r} is missing from {where}, so {self._without_labels()}:"
                 " was it renamed?"
             )

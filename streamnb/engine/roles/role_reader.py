@@ -25,8 +25,8 @@ class RoleReader(Saved):
     def tell_model(self) -> None:
         self._exclude(self.columns.excluded)
 
-    def check_header(self, names: Sequence[str], label: str | None, fresh: bool) -> None:
-        self.columns.check_header(names, label, fresh)
+    def check_header(self, names: Sequence[str], label: str | None, fresh: bool, first_wait: bool) -> None:
+        self.columns.check_header(names, label, fresh, first_wait)
         self.tell_model()
 
     def read(

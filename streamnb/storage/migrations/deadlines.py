@@ -10,6 +10,7 @@ from streamnb.core.saved import SavedSection
 
 def add_sections(join: dict[str, Any], sections: dict[str, SavedSection]) -> None:
     del join["doubted_time"]
+    join.update(oldest_number=-1, oldest_start=math.nan)
     sections["event_clock"] = SavedSection(1, _clock(join.pop("clock")))
     sections["silence"] = SavedSection(1, _silence())
 
