@@ -26,8 +26,9 @@ from streamnb.engine.results import Predictions, Step
 from streamnb.engine.roles.label_book import NO_LABEL, VOID, LabelBook, LabelError
 from streamnb.engine.roles.role_reader import RoleReader
 from streamnb.engine.saved_settings import SETTINGS, resume_warnings, resumed_config, saved_settings
+from streamnb.engine.scores.corrections import keep_score
 from streamnb.engine.scores.quality import ScoreSheet
-from streamnb.engine.scores.running import RunningScores, decide_steps, score_steps
+from streamnb.engine.scores.running import RunningScores, decide_steps
 from streamnb.engine.stats import Counts, EngineStats
 from streamnb.engine.steps import Span
 from streamnb.engine.warm_up import sample_batch, trial_config
@@ -86,7 +87,7 @@ class Engine(Saved):
             rows = self.features.derive(batch, start, stop)  # 2. features
             for planned in self.joiner.steps(rows, start, stop, serve):  # 3. join
                 for done in self.learner.run(planned, learn):  # 4. model
-                    score_steps(self.scores, *done, len(self.classes))  # 5. scores
+                    keep_score(self.scores, *done, len(self.classes))  # 5. scores
                     yield done
 
     # Records, which bring their labels among their cells.
@@ -120,7 +121,7 @@ class Engine(Saved):
         """End the waits that were held, without a further record."""
         for planned in self.joiner.overdue_steps():
             for done in self.learner.run(planned, self.config.learn):
-                score_steps(self.scores, *done, len(self.classes))
+                keep_score(self.scores, *done, len(self.classes))
         return Step(warnings=self.take_warnings())
 
     def count_refused(self, records: int) -> None:

@@ -194,3 +194,42 @@ def test_a_frozen_run_leaves_the_model_and_a_later_run_takes_the_correction():
     thawed = resumed(frozen, EngineConfig())
     answers(thawed, [{"id": "r7", "y": "new"}])
     assert "new" in thawed.classes
+
+
+def figures(scores):
+    """Those that do not depend on when the labels came, as one flat list."""
+    found = [scores.ranking.average_precision, scores.ranking.auc, scores.ranking.share]
+    for quality in (scores.overall, scores.recent):
+        found += [quality.rows, quality.accuracy, quality.kappa, quality.log_loss]
+        for each in sorted(quality.classes, key=lambda each: each.name):
+            found += [each.rows, each.precision, each.recall]
+    return found
+
+
+@pytest.mark.parametrize("inline", [True, False])
+@pytest.mark.parametrize("rows_late", [2, 700, 5000])
+def test_the_scores_are_those_of_the_served_predictions_against_the_last_labels(inline, rows_late):
+    """The model is frozen, so both engines serve the same predictions."""
+    taught, records = new_engine(positive="high"), with_ids(sizes(2500))
+    answers(taught, sizes(200, seed=2))
+    engine, clean = (resumed(taught, EngineConfig(learn=False, positive="high")) for _ in range(2))
+    stream = corrected(records, "junk", rows_late, inline)
+    answers(engine, stream[:1500])
+    engine = resumed(engine)
+    answers(engine, stream[1500:])
+    answers(clean, corrected(records, "junk", rows_late, inline, share=0))
+    found, expected = engine.stats().scores, clean.stats().scores
+    assert figures(found) == pytest.approx(figures(expected), rel=1e-4)
+
+
+def test_recent_scores_that_reach_back_for_a_rare_class_follow_corrections():
+    engine = new_engine(label="y", positive="fraud")
+    records = payments(9000, 30)
+    served = answers(engine, corrected(records, "fine", 400, share=0.5))
+    recent = engine.stats().scores.recent
+    pairs = list(zip(served, records, strict=True))[-recent.rows :]
+    assert 1000 < recent.rows < 8000
+    assert recent.classes[1].rows == sum(row["y"] == "fraud" for _, row in pairs)
+    assert recent.accuracy == pytest.approx(np.mean([answer.prediction == row["y"] for answer, row in pairs]))
+    losses = [-np.log(max(answer.probabilities[row["y"]], 1e-6)) for answer, row in pairs]
+    assert recent.log_loss == pytest.approx(np.mean(losses), rel=1e-4)

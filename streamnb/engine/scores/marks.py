@@ -13,7 +13,7 @@ from streamnb.core.state import Floats2, Longs2, State
 # Columns of the counts per class, and of `Marks.sums`.
 ACTUAL, CLAIMED, CORRECT = range(3)
 ROWS, MAJORITY_HITS, NO_CHANGE_HITS, LOSS, DELAYS = range(5)
-_COUNTS = CORRECT + 1
+COUNTS = CORRECT + 1
 
 # The recent scores should rest on so many rows of the rare class.
 RARE_ROWS = 100
@@ -38,20 +38,20 @@ class Marks(State):
         1,
         newest=UpTo(_GAPS),
         sums=Array(np.float64, MARKS, DELAYS + 1),
-        per_class=Array(np.int64, Axis("marked slots"), MARKS * _COUNTS),
+        per_class=Array(np.int64, Axis("marked slots"), MARKS * COUNTS),
     )
 
     def __init__(self, has_positive: bool) -> None:
         self.has_positive = has_positive
         self.sums = np.zeros((MARKS, DELAYS + 1))
-        self.per_class = np.zeros((0, MARKS * _COUNTS), np.int64)
+        self.per_class = np.zeros((0, MARKS * COUNTS), np.int64)
 
     def make_room(self, slots: int) -> None:
         if slots > len(self.per_class):
             self.per_class = np.pad(self.per_class, ((0, slots - len(self.per_class)), (0, 0)))
 
     def counts_at(self, mark: int) -> Longs2:
-        return self.per_class[:, mark * _COUNTS : (mark + 1) * _COUNTS]
+        return self.per_class[:, mark * COUNTS : (mark + 1) * COUNTS]
 
 
 @inner
@@ -59,7 +59,7 @@ def _rare_rows(marks: Marks, mark: int, per_class: Longs2) -> int:
     """Since a mark: the rows of the `--positive` class, or else all those outside the commonest class."""
     own = most = total = 0
     for slot in range(len(marks.per_class)):
-        since = per_class[slot, ACTUAL] - marks.per_class[slot, mark * _COUNTS + ACTUAL]
+        since = per_class[slot, ACTUAL] - marks.per_class[slot, mark * COUNTS + ACTUAL]
         own, most, total = since if slot == marks.positive_slot else own, max(most, since), total + since
     return own if marks.has_positive else total - most
 
@@ -85,6 +85,6 @@ def add_mark(marks: Marks, per_class: Longs2) -> int:
     """In place of the oldest. Returns its number, for the caller to fill in its sums."""
     marks.newest = mark = (marks.newest + 1) % MARKS
     for slot in range(len(marks.per_class)):
-        for count in range(_COUNTS):
-            marks.per_class[slot, mark * _COUNTS + count] = per_class[slot, count]
+        for count in range(COUNTS):
+            marks.per_class[slot, mark * COUNTS + count] = per_class[slot, count]
     return mark

@@ -34,7 +34,17 @@ from streamnb.engine.scores.marks import (
     is_due,
 )
 from streamnb.engine.scores.measures import CERTAIN
-from streamnb.engine.steps import Steps
+from streamnb.engine.scores.served import (
+    BIN,
+    CLAIM,
+    FIRST,
+    TRACKED,
+    TRACKED_CHANCE,
+    Served,
+    note_score,
+    open_receipt,
+)
+from streamnb.engine.steps import NO_RECEIPT, Steps
 
 RECENT = 1_000
 _RING = np.uint64(RECENT)
@@ -42,12 +52,10 @@ _RING = np.uint64(RECENT)
 SERVED, LABELLED = CORRECT + 1, CORRECT + 2
 # Columns of `outcomes`.
 TRUTH, GUESS, MAJORITY_HIT, NO_CHANGE_HIT, CHANCE, DELAY = range(6)
-# So many classes have a histogram of their probabilities: the first ones seen, and `--positive`.
-TRACKED = 4
-# Its bins are even in the log of the odds, from 2^-24 to 2^24.
+# A tracked class's bins are even in the log of the odds, from 2^-24 to 2^24.
 _OCTAVES, _BITS_PER_OCTAVE = 48, 4
 BINS = _OCTAVES << _BITS_PER_OCTAVE
-_LEAST_PROBABILITY = 1 / CERTAIN
+LEAST_PROBABILITY = 1 / CERTAIN
 _LEAST_PRODUCT = 1e-290
 # Notes on a waiting row. Its few likeliest classes each take two: the class, and the bits of its chance.
 _PREDICTED, _BASELINES, _LIKELIEST = range(3)
@@ -80,6 +88,7 @@ class RunningScores(State):
     labelled_before: Longs
     outcomes: Floats2
     marks: Marks
+    served_as: Served
     # Per tracked slot, two rows of counts: for the other classes' rows, and for its own.
     tracked: Ints
     histograms: Longs2
@@ -115,6 +124,7 @@ class RunningScores(State):
         self.guesses, self.labelled_before = np.zeros(RECENT, np.int32), np.zeros(RECENT, np.int64)
         self.outcomes = np.zeros((RECENT, DELAY + 1))
         self.marks = Marks(config.positive is not None)
+        self.served_as = Served()
         self.tracked = np.arange(TRACKED, dtype=np.int32)
         self.histograms = np.zeros((2 * TRACKED, BINS), np.int64)
 
@@ -137,6 +147,7 @@ class RunningScores(State):
             self.histograms[2 * track : 2 * track + 2] = 0
             # Before a label was first read, every row was another's and gave it probability 0.
             self.histograms[2 * track, 0] = 0 if self.per_class[slot, ACTUAL] else self.scored
+            self.served_as.restart_track(int(track), counted=not self.per_class[slot, ACTUAL])
 
 
 @inner
@@ -221,7 +232,7 @@ def recent_mark(scores: RunningScores) -> int:
 @kernel
 def score_steps(scores: RunningScores, steps: Steps, start: int, stop: int, classes: int) -> None:
     """Choose the class of each served step, and score the prediction of each step that has a label."""
-    book, waiting = scores.book, scores.waiting
+    book, waiting, served = scores.book, scores.waiting, scores.served_as
     probabilities, per_class = steps.work.probabilities, scores.per_class
     for step in range(start, stop):
         entry, truth = steps.entry[step], steps.slot[step]
@@ -255,6 +266,9 @@ def score_steps(scores: RunningScores, steps: Steps, start: int, stop: int, clas
             scores.majority = truth
         scores.last_label = truth
         scores.labelled += 1
+        receipt = steps.receipt[step]
+        if receipt != NO_RECEIPT:
+            open_receipt(served, receipt, truth)
         if guess == NO_LABEL:
             continue
 
@@ -263,17 +277,27 @@ def score_steps(scores: RunningScores, steps: Steps, start: int, stop: int, clas
         outcome = scores.outcomes[np.uint64(scores.scored) % _RING]
         outcome[TRUTH], outcome[GUESS], outcome[DELAY] = truth, guess, delay
         outcome[MAJORITY_HIT], outcome[NO_CHANGE_HIT] = majority_hit, no_change_hit
-        outcome[CHANCE] = max(chance, _LEAST_PROBABILITY)
+        outcome[CHANCE] = max(chance, LEAST_PROBABILITY)
         scores.majority_hits += majority_hit
         scores.no_change_hits += no_change_hit
         scores.delay += delay
         scores.chances *= outcome[CHANCE]
         if scores.chances < _LEAST_PRODUCT:
             scores.loss, scores.chances = scores.loss - math.log(scores.chances), 1.0
+        if receipt != NO_RECEIPT:
+            note_score(served, receipt, scores.scored, guess, baselines)
+            served.chances[receipt, FIRST] = chance
+            served.chances[receipt, CLAIM] = _served_chance(
+                steps, waiting, step, book.class_of[guess], classes
+            )
         for track in range(TRACKED):
             slot = scores.tracked[track]
             chance = _served_chance(steps, waiting, step, book.class_of[slot], classes)
-            scores.histograms[2 * track + (slot == truth), _bin(chance) if chance > 0 else 0] += 1
+            found = _bin(chance) if chance > 0 else 0
+            scores.histograms[2 * track + (slot == truth), found] += 1
+            if receipt != NO_RECEIPT:
+                served.slots[receipt, BIN + track] = found
+                served.chances[receipt, TRACKED_CHANCE + track] = chance
         per_class[truth, ACTUAL] += 1
         per_class[guess, CLAIMED] += 1
         per_class[guess, CORRECT] += guess == truth

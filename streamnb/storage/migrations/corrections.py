@@ -19,6 +19,8 @@ def add_to_any_model(fields: Fields, sections: Sections) -> None:
     counts = {"issued": 0, "used": 0, "tickets_used": 0}
     notes = {"notes": np.zeros((0, 4), np.int32)}
     sections["receipts"] = SavedSection(1, counts | notes | _empty(by_ticket=np.int32))
+    served = {"slots": np.zeros((0, 9), np.int16), "chances": np.zeros((0, 6), np.float32)}
+    sections["scores.served"] = SavedSection(1, {"used": 0} | served | _empty(number=np.int32))
     fields.update({"withdrawn.classes": np.zeros(limits.CLASSES, np.bool_), "withdrawn.count": 0})
 
 
