@@ -132,7 +132,7 @@ def _report_stops(counts: Counts) -> Iterator[Line]:
     if counts.reports_stopped:
         yield "reports that used to come have stopped", fields
     elif counts.report_stops:
-        yield f"reports were interrupted {counted(counts.report_stops, 'time')}, and are coming again", fields
+        yield f"reports were interrupted {counted(counts.report_stops, 'time')}", fields
 
 
 def _late_labels(counts: Counts) -> Iterator[Line]:

@@ -103,8 +103,8 @@ def test_an_idle_partition_lets_go_of_the_clock(rows_before):
     assert_whole_waits(engine.stats().counts)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_wild_times_give_one_result_however_they_are_cut_and_restored(seed):
+@pytest.mark.parametrize(("seed", "room"), [(0, 10_000), (1, 10_000), (2, 150)])
+def test_wild_times_give_one_result_however_they_are_cut_and_restored(seed, room):
     rng, time, records = random.Random(seed), START, []
     for row in range(1500):
         time += rng.choice([-90, 3, 150]) * DAY if rng.random() < 0.005 else rng.randrange(DAY // 10)
@@ -112,7 +112,7 @@ def test_wild_times_give_one_result_however_they_are_cut_and_restored(seed):
         records.append((row // 70 % 3, {"id": row, "at": at, "channel": "web", "y": rng.choice("ab")}))
 
     def served(size, restore):
-        engine, found = fraud_engine(), []
+        engine, found = fraud_engine(pending_rows=room), []
         for start in range(0, len(records), size):
             batch = make_batch([record for _, record in records[start : start + size]])
             batch.id_prefix = f"{records[start][0]}:"

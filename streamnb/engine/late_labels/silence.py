@@ -20,8 +20,9 @@ _SHORTEST_STOP = 1 / 32
 _WORTH = 16.0
 _LONGEST_CATCH_UP = 0.5
 _USUAL_TAIL = 0.25
-# So many reports give a first rate, so many due ones a good one, and so many are remembered at least.
-_FEW, _ENOUGH, _MANY = 8, 32, 256
+_BEGUN = 1.125
+# So many reports give a first rate, so many due ones a good one, and the rate fades only past so many.
+_FEW, _ENOUGH, _MANY = 8, 32, 512
 # A reported row vouches for a little more than its usual share of silent ones, to allow for chance.
 _VOUCHES = 1.1
 
@@ -153,7 +154,7 @@ def notice_stop(silence: Silence, waiting: int) -> bool:
             _end_catch_up(silence)
             silence.phase, silence.seen_live = STOPPED, 2 * silence.timely >= _ENOUGH
             # A model that has hardly begun may as well learn the rows that have their reports.
-            silence.holds_all = silence.seen_live and silence.elapsed > 1.125
+            silence.holds_all = silence.seen_live and silence.elapsed > _BEGUN
             silence.credit = min(silence.credit, _most_credit(silence, waiting))
     before = silence.alarm
     silence.alarm = silence.phase == STOPPED and (
@@ -209,5 +210,5 @@ def note_due(silence: Silence, ticket: int, reported: bool, waiting: int) -> Non
     silence.due_reports += reported
     if silence.due_reports >= _ENOUGH:
         silence.rate = silence.due_reports / silence.due_rows
-    if silence.due_reports > max(2 * _MANY, silence.rate * waiting / 2):
+    if silence.due_reports > max(_MANY, silence.rate * waiting / 2):
         silence.due_rows, silence.due_reports = silence.due_rows / 2, silence.due_reports / 2
