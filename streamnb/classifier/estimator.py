@@ -13,10 +13,10 @@ from streamnb.classifier.one_row import OneRow, spell
 from streamnb.core.errors import UsageError
 from streamnb.core.saved import DAEMON, Snapshot
 from streamnb.core.state import Floats2
-from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
+from streamnb.engine.config import DEFAULT_MODEL, NO_POSITIVE, NO_THRESHOLD, EngineConfig
 from streamnb.engine.engine import Engine
 from streamnb.engine.roles.label_book import NO_LABEL, VOID
-from streamnb.engine.saved_settings import SETTINGS
+from streamnb.engine.saved_settings import SETTINGS, flagging
 from streamnb.models.base import Parameter
 from streamnb.storage.codec import decode_snapshot, encode_snapshot
 
@@ -173,20 +173,33 @@ class Classifier(base.Classifier):
         """Write a state folder, which `streamnb run --state` can carry on from."""
         from streamnb.daemon.saved_engine import write_state
 
-        write_state(Path(folder), self._snapshot())
+        snapshot = self._snapshot()
+        # They may have been assigned since the engine was made.
+        flags = flagging(EngineConfig(**self._flags()), {})
+        write_state(Path(folder), snapshot.adding(SETTINGS, snapshot.read(SETTINGS) | flags))
 
     @classmethod
     def load(
-        cls, folder: str | os.PathLike[str], positive: Hashable | None = None, threshold: float | None = None
+        cls,
+        folder: str | os.PathLike[str],
+        positive: Hashable | None = None,
+        threshold: float | Literal["none"] | None = None,
     ) -> Self:
-        """Read a state folder that `save` or the daemon wrote."""
+        """Read a state folder that `save` or the daemon wrote.
+
+        `positive` and `threshold` replace the saved ones. `""` and `"none"` turn them off.
+        """
         from streamnb.daemon.saved_engine import read_state
 
         snapshot = read_state(Path(folder))
-        parameters = {name: snapshot.read(SETTINGS)[name] for name in _SAVED_PARAMETERS}
+        saved = snapshot.read(SETTINGS)
+        flags = flagging(EngineConfig(positive=_spelled(positive), threshold=threshold), saved)
         classifier = cls.__new__(cls)
-        vars(classifier).update(parameters, positive=positive, threshold=threshold)
+        vars(classifier).update({name: saved[name] for name in _SAVED_PARAMETERS}, **flags)
         classifier._start(snapshot, {})
+        if (name := flags["positive"]) is not None:
+            labels = classifier._engine.labels.python_values
+            classifier.positive = labels.get(name, name) if positive is None else positive
         return classifier
 
     def __getstate__(self) -> tuple[dict[str, Any], bytes, dict[int, Any]]:
@@ -210,9 +223,8 @@ class Classifier(base.Classifier):
             ignore=tuple(self.ignore),
             categorical=tuple(self.categorical),
             text=tuple(self.text),
-            positive=None if self.positive is None else spell(self.positive),
-            threshold=self.threshold,
-            void_label=None if self.void_label is None else spell(self.void_label),
+            void_label=_spelled(self.void_label),
+            **self._flags(),
         )
         self._engine = Engine(config) if snapshot is None else Engine.restore(config, snapshot)
         # What the daemon keeps beside the engine, such as the files it has learned, outlives a visit here.
@@ -225,6 +237,13 @@ class Classifier(base.Classifier):
         self._given = given
         self._slots: dict[Any, int] = {}
         self._catch_up()
+
+    def _flags(self) -> dict[str, Any]:
+        """The attributes alone decide, so None turns off what a snapshot has."""
+        return {
+            "positive": NO_POSITIVE if self.positive is None else spell(self.positive),
+            "threshold": NO_THRESHOLD if self.threshold is None else self.threshold,
+        }
 
     def _snapshot(self) -> Snapshot:
         return Snapshot(self._engine.snapshot().sections | self._daemon_part)
@@ -278,6 +297,10 @@ class Classifier(base.Classifier):
             runs += self._engine.learn(batch, slots[batch.position[0] :][: batch.rows], serve=serve)
         self._catch_up()
         return runs
+
+
+def _spelled(label: Hashable | None) -> str | None:
+    return None if label is None else spell(label)
 
 
 def _names(columns: Sequence[str] | None) -> list[str]:

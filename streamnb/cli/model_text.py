@@ -28,6 +28,10 @@ def _overview(model: dict[str, Any]) -> list[str]:
             counted(drift["events"], "event") + (f"; the latest at learned rows {latest}" if latest else ""),
         ),
     ]
+    if (positive := model["settings"].get("positive")) is not None:
+        threshold = model["settings"].get("threshold")
+        rule = "when it is the likeliest" if threshold is None else f"from a threshold of {threshold:g}"
+        rows.append(("positive", f"{shortened(positive)}, predicted {rule}"))
     if counts["pending"]:
         rows.append(("pending", f"{counted(counts['pending'], 'row')} without a label yet"))
     if counts["reports_stopped"]:

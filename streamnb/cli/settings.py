@@ -3,10 +3,11 @@
 import contextlib
 import json
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WrapValidator
 
 if TYPE_CHECKING:
     from streamnb.engine.config import EngineConfig
@@ -52,6 +53,10 @@ def _not_blank(text: str) -> str:
     return text
 
 
+def _or_none(value: Any, check: Callable[[Any], Any]) -> Any:
+    return "none" if str(value).lower() == "none" else check(value)
+
+
 # In TOML, a class such as true is no string, and one column needs no brackets.
 ClassName = Annotated[str, BeforeValidator(lambda v: json.dumps(v) if isinstance(v, bool) else v)]
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
@@ -59,6 +64,7 @@ Names = Annotated[list[str], OneOrMore]
 Name = Annotated[str, AfterValidator(_not_blank)]
 Count = Annotated[int, BeforeValidator(_not_boolean), Field(lt=1 << 31)]
 Seed = Annotated[int, Field(ge=0, lt=1 << 63)]
+Threshold = Annotated[float, Field(ge=0, le=1), WrapValidator(_or_none)]
 # No shell expands a ~ in a file, or in --state=~/model.
 Place = Annotated[Name, AfterValidator(os.path.expanduser)]
 
@@ -98,9 +104,12 @@ class LearningSettings(Settings):
     text: Names = option("treat these as free text", _COLUMN_LIST, [])
 
     window: Count | None = option("labelled rows to keep (default: tuned per model)", Flag("N", MODEL), ge=1)
-    positive: ClassName | None = option("the class that you are looking for", Flag("CLASS", MODEL))
-    threshold: float | None = option(
-        "predict the --positive class when its probability reaches P", Flag("P", MODEL), ge=0, le=1
+    positive: ClassName | None = option(
+        "the class that you are looking for; '' turns a saved one off", Flag("CLASS", MODEL)
+    )
+    threshold: Threshold | None = option(
+        "predict the --positive class when its probability reaches P; `none` turns a saved one off",
+        Flag("P", MODEL),
     )
     void_label: ClassName | None = option(
         "a label that ends a row's wait and teaches nothing", Flag("VALUE", LATE_LABELS)

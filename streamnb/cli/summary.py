@@ -35,7 +35,7 @@ def log_summary(job: Job, monitor: Monitor) -> None:
     text, fields = _flow(monitor, feeding=job.feed is not None)
     log.info("%s", text, extra={"fields": fields})
     for number, shard in sorted(monitor.shards.items()):
-        for text, fields in _shard_lines(shard, job.engine.positive is not None):
+        for text, fields in _shard_lines(shard):
             log.info("%s%s", shard_prefix(job, number), text, extra={"fields": {"shard": number, **fields}})
 
 
@@ -63,7 +63,7 @@ def _flow(monitor: Monitor, feeding: bool) -> Line:
     }
 
 
-def _shard_lines(shard: Shard, has_positive: bool) -> Iterator[Line]:
+def _shard_lines(shard: Shard) -> Iterator[Line]:
     scores, before = shard.stats.scores, shard.first_stats.scores.overall
     # Scores are saved with the model, so after a resume they cover earlier runs too.
     scope = "all runs: " if before.rows else ""
@@ -73,7 +73,7 @@ def _shard_lines(shard: Shard, has_positive: bool) -> Iterator[Line]:
         if before.rows:
             yield _accuracy(accuracy_since(before, scores.overall), "this run: ")
         yield _accuracy(scores.overall, scope)
-        if scores.ranking and has_positive and not scores.lopsided:
+        if scores.ranking and shard.stats.has_positive and not scores.lopsided:
             yield _ranking(scores.ranking, scope)
     if nulls := shard.stats.counts.null_predictions - shard.first_stats.counts.null_predictions:
         yield f"not scored: {null_text(nulls)}", {"null_predictions": nulls}

@@ -75,6 +75,11 @@ class FileSink:
         keep = self._length_to_keep(saved, rewind) if self._remember else None
         if keep is None and self._remember:
             if rewind and self._whole and saved is not None and saved[0] > len(self._header):
+                if self._header and self._is_intact(saved):
+                    raise UsageError(
+                        f"--positive would change the columns of {self._path}, which is half written. "
+                        "Finish the job as it began, or name another file to get the remaining lines there"
+                    )
                 raise StreamnbError(
                     f"{self._path} has lost or changed lines that this half-done job wrote before. "
                     "Put it back, or name another file to get the remaining lines there"
@@ -88,15 +93,17 @@ class FileSink:
 
     def _length_to_keep(self, saved: tuple[int, str] | None, rewind: bool) -> int | None:
         """None unless the file is as the state left it, give or take lines that are about to come again."""
-        if saved is None or not self._path.exists():
+        if saved is None or not self._is_intact(saved, self._header):
             return None
+        as_left = self._path.stat().st_size in (saved[0], self._length_taken_back)
+        return saved[0] if rewind or as_left else None
+
+    def _is_intact(self, saved: tuple[int, str], header: bytes = b"") -> bool:
+        if not self._path.exists():
+            return False
         length, digest = saved
         with self._path.open("rb") as file:
-            intact = (
-                _tail_digest(file.fileno(), length) == digest and file.read(len(self._header)) == self._header
-            )
-        as_left = self._path.stat().st_size in (length, self._length_taken_back)
-        return length if intact and (rewind or as_left) else None
+            return _tail_digest(file.fileno(), length) == digest and file.read(len(header)) == header
 
     def _move_aside(self) -> None:
         size = self._path.stat().st_size if self._path.exists() else 0

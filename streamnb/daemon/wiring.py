@@ -1,5 +1,6 @@
 """Turns the places that a job names into sources and sinks, and opens the sources."""
 
+import contextlib
 import os
 import stat
 from collections.abc import Callable, Mapping
@@ -69,7 +70,7 @@ def hints_for(config: EngineConfig) -> Hints:
     return Hints((config.label,) if config.label else USUAL_LABELS, config.id or "id")
 
 
-def writer_for(job: Job) -> Writer:
+def writer_for(job: Job, scored: bool = False) -> Writer:
     suffix = "" if is_kafka(job.output) else Path(job.output).suffix.lower()
     if suffix in _UNWRITTEN_SUFFIXES:
         raise UsageError(f"--output writes plain JSON lines or CSV, not {suffix}: end it in .jsonl or .csv")
@@ -77,18 +78,30 @@ def writer_for(job: Job) -> Writer:
         return JsonWriter()
     if job.engine.explain:
         raise UsageError("--explain needs JSON lines as output: CSV has no column for the evidence")
-    return CsvWriter(scored=job.engine.positive is not None)
+    return CsvWriter(scored)
 
 
-def connect(job: Job, config: EngineConfig, monitor: Monitor) -> Connections:
+def _has_scores(job: Job, config: EngineConfig, progress: Progress) -> bool:
+    """Whether CSV gets a `score` column. A saved `--positive` changes no file that has been begun."""
+    begun = os.path.realpath(job.output) in progress.position(OUTPUT).get("files", {})
+    if begun and job.engine.positive is None and _is_file(job.output):
+        with contextlib.suppress(OSError), open(job.output, "rb") as file:
+            start = file.read(len(CsvWriter(scored=True).header))
+            for scored in (False, True):
+                if start.startswith(CsvWriter(scored).header):
+                    return scored
+    return config.positive is not None
+
+
+def connect(job: Job, config: EngineConfig, progress: Progress, monitor: Monitor) -> Connections:
     """`config` is the engine's, which has the saved state's settings too. Nothing is written to yet."""
-    rows = input_source(job, config, monitor)
+    rows, scored = input_source(job, config, monitor), _has_scores(job, config, progress)
     return Connections(
         rows,
         None if job.labels is None else _source(job, (job.labels,), LABELS, config, monitor),
-        _sink(job, job.output, writer_for(job).header, not rows.live, monitor),
+        _sink(job, job.output, writer_for(job, scored).header, not rows.live, monitor),
         rejects_sink(job, monitor),
-        lambda: writer_for(job),
+        lambda: writer_for(job, scored),
     )
 
 

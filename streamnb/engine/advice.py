@@ -65,6 +65,8 @@ class Advice:
         if unknown and ((at_end and not learns_at_deadlines(self._join)) or counters.learned >= 10_000):
             classes = ", ".join(map(repr, book.classes[:10]))
             found["positive"] = f"--positive {config.positive!r} is not among the classes so far: {classes}"
+            if config.positive == "none":
+                found["positive"] += ". To have no such class, give --positive ''"
         if at_end and counters.early_waiting > max(counters.late_labels // 2, 1):
             found["unjoined"] = (
                 f"{counters.early_waiting:,} of {counters.late_labels:,} late labels have met no row:"

@@ -2,13 +2,16 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Final, Literal
 
 from streamnb.core import limits
 from streamnb.core.errors import UsageError
 from streamnb.models.base import Parameter
 
 DEFAULT_MODEL = "blend"
+# A class may be called "none", but none is blank.
+NO_POSITIVE: Final = ""
+NO_THRESHOLD: Final = "none"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 
 
@@ -52,8 +55,10 @@ class EngineConfig:
     categorical: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
 
+    # `NO_POSITIVE` and `NO_THRESHOLD` turn saved ones off. An engine's own `config` has None in their place.
     positive: str | None = None
-    threshold: float | None = None
+    threshold: float | Literal["none"] | None = None
+    saves_flagging: bool = True  # False to redo the journal of a release that did not save those two
     learn: bool = True
     explain: bool = False
 
@@ -68,10 +73,11 @@ class EngineConfig:
     pending_bytes: int = limits.PENDING_BYTES
 
     def __post_init__(self) -> None:
-        if self.threshold is not None and self.positive is None:
-            raise UsageError("--threshold needs --positive, the class that it applies to")
-        if self.threshold is not None and not 0 <= self.threshold <= 1:
-            raise UsageError(f"--threshold must be a probability from 0 to 1, not {self.threshold}")
+        if self.threshold is not None and self.threshold != NO_THRESHOLD:
+            if isinstance(self.threshold, str) or not 0 <= self.threshold <= 1:
+                raise UsageError(f"--threshold must be a probability from 0 to 1, not {self.threshold}")
+            # A numpy number or a fraction could not be saved.
+            object.__setattr__(self, "threshold", float(self.threshold))
         if self.window is not None and self.window < 1:
             raise UsageError(f"--window must be at least 1, not {self.window}")
         if self.binning not in (None, "quantile", "mdl"):

@@ -25,7 +25,13 @@ from streamnb.engine.learner import Learner
 from streamnb.engine.results import Predictions, Step
 from streamnb.engine.roles.label_book import NO_LABEL, VOID, LabelBook, LabelError
 from streamnb.engine.roles.role_reader import RoleReader
-from streamnb.engine.saved_settings import SETTINGS, resume_warnings, resumed_config, saved_settings
+from streamnb.engine.saved_settings import (
+    SETTINGS,
+    fresh_config,
+    resume_warnings,
+    resumed_config,
+    saved_settings,
+)
 from streamnb.engine.scores.corrections import keep_score
 from streamnb.engine.scores.quality import ScoreSheet
 from streamnb.engine.scores.running import RunningScores, decide_steps
@@ -41,7 +47,7 @@ class Engine(Saved):
     """Not thread-safe: call it from one thread at a time. Wrong settings raise `UsageError`."""
 
     def __init__(self, config: EngineConfig, make_store: MakeStore = MemoryStore) -> None:
-        self._build(config, config, make_store)
+        self._build(fresh_config(config), config, make_store)
         self._take_default_label()
 
     def _build(self, config: EngineConfig, asked: EngineConfig, make_store: MakeStore) -> None:
@@ -69,7 +75,7 @@ class Engine(Saved):
         engine, settings = cls.__new__(cls), snapshot.read(SETTINGS)
         engine._build(resumed_config(config, settings), config, make_store)
         load(engine, snapshot, SETTINGS)
-        engine._resumed, engine._warnings = settings, resume_warnings(engine.config, settings)
+        engine._resumed, engine._warnings = settings, resume_warnings(config, settings)
         engine.labels.restored()
         engine.learner.model.restored()
         engine.learner.refresh()
@@ -263,6 +269,7 @@ class Engine(Saved):
             Counts(*counts),
             self.learner.model.stats(),
             ScoreSheet(self.scores).scores,
+            has_positive=self.config.positive is not None,
             in_first_wait=self._in_first_wait,
             learning_begins=first_deadline(self.joiner.join),
         )

@@ -6,14 +6,16 @@ from typing import Any
 from streamnb.core.errors import UsageError
 from streamnb.core.hashing import column_key
 from streamnb.core.sections import Section
-from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
+from streamnb.engine.config import DEFAULT_MODEL, NO_THRESHOLD, EngineConfig
+from streamnb.engine.roles.label_book import class_key
 
 _FIXED = ("label", "model", "window", "seed", "binning", "parameters", "categorical", "text", "offline")
 _CHANGEABLE = ("id", "time", "ignore", "void_label")
 # Without these, a model for which silence is a label would learn one class alone.
 _WAITING = ("label_wait", "default_label")
+_FLAGGING = ("positive", "threshold")
 # `inspect` lists these only once they are set.
-OPTIONAL = (*_WAITING, "void_label")
+OPTIONAL = (*_WAITING, *_FLAGGING, "void_label")
 _STORE_SIZES = ("pending_rows", "pending_bytes")
 
 SETTINGS = Section(
@@ -36,6 +38,8 @@ SETTINGS = Section(
     label_wait=str | None,
     default_label=str | None,
     void_label=str | None,
+    positive=str | None,
+    threshold=float | None,
 )
 
 
@@ -49,7 +53,28 @@ def saved_settings(config: EngineConfig, label: str | None, before: dict[str, An
         "binning": config.binning or "quantile",
     }
     settings |= _waiting(config, before)
+    # A frozen run may try other values, and leaves the saved ones alone.
+    own = config.learn and config.saves_flagging
+    settings |= {name: getattr(config, name) if own else before.get(name) for name in _FLAGGING}
     return {name: list(value) if isinstance(value, tuple) else value for name, value in settings.items()}
+
+
+def flagging(config: EngineConfig, saved: dict[str, Any]) -> dict[str, Any]:
+    """The positive class and the threshold in force. A saved threshold goes only with its own class."""
+    kept, threshold = saved.get("positive"), config.threshold
+    positive = kept if config.positive is None else config.positive if config.positive.strip() else None
+    if threshold is None and _same_class(positive, kept):
+        threshold = saved["threshold"]
+    elif threshold == NO_THRESHOLD:
+        threshold = None
+    if threshold is not None and positive is None:
+        raise UsageError("--threshold needs --positive, the class that it applies to")
+    return {"positive": positive, "threshold": threshold}
+
+
+def fresh_config(config: EngineConfig) -> EngineConfig:
+    """For an engine that has no state to take settings from."""
+    return dataclasses.replace(config, **flagging(config, {}))
 
 
 def resumed_config(config: EngineConfig, saved: dict[str, Any]) -> EngineConfig:
@@ -69,16 +94,27 @@ def resumed_config(config: EngineConfig, saved: dict[str, Any]) -> EngineConfig:
                 f"the saved state was made with {had}, not {option} {_spelled(given)}:"
                 " leave the setting out, or start a new state"
             )
+    taken |= flagging(config, saved)
     # A frozen model must not use up the pending rows, which it would not learn.
     return dataclasses.replace(config, **taken, **(_waiting(config, saved) if config.learn else {}))
 
 
-def resume_warnings(config: EngineConfig, saved: dict[str, Any]) -> list[str]:
-    """For the result of `resumed_config`."""
+def resume_warnings(asked: EngineConfig, saved: dict[str, Any]) -> list[str]:
+    config, warnings = resumed_config(asked, saved), []
     ignored = set(map(column_key, config.ignore))
-    dropped = [name for name in saved["ignore"] if column_key(name) not in ignored]
-    message = f"--ignore replaces the saved list, so {_spelled(dropped)} is no longer left out"
-    return [message] if dropped else []
+    if dropped := [name for name in saved["ignore"] if column_key(name) not in ignored]:
+        warnings.append(f"--ignore replaces the saved list, so {_spelled(dropped)} is no longer left out")
+    lost = saved["threshold"] is not None and config.threshold is None and asked.threshold is None
+    if lost and config.positive is not None:
+        warnings.append(
+            f"the saved --threshold was for {saved['positive']!r}, so the likeliest class is predicted:"
+            f" give --threshold to flag {config.positive!r}"
+        )
+    return warnings
+
+
+def _same_class(first: str | None, second: str | None) -> bool:
+    return first is not None and second is not None and class_key(first) == class_key(second)
 
 
 def _waiting(config: EngineConfig, saved: dict[str, Any]) -> dict[str, Any]:

@@ -101,6 +101,7 @@ class EngineStats:
     counts: Counts = field(default_factory=Counts)
     model: ModelStats = field(default_factory=ModelStats)
     work_out_scores: Callable[[], Scores] = field(default=Scores, repr=False, compare=False)
+    has_positive: bool = False
     in_first_wait: bool = False  # rows wait under `--default-label`, and none has taken it yet
     learning_begins: Deadline | None = None  # then, for a model that has learned nothing
 

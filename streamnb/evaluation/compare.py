@@ -9,6 +9,7 @@ from functools import partial
 from streamnb.core.errors import UsageError
 from streamnb.engine.config import EngineConfig
 from streamnb.engine.engine import Engine
+from streamnb.engine.saved_settings import fresh_config
 from streamnb.evaluation import folds
 from streamnb.evaluation.contenders import BASELINES, Contender
 from streamnb.evaluation.data import DataSet
@@ -63,7 +64,7 @@ class Comparison:
 
     def _result(self, name: str, trial: Trial) -> Result:
         try:
-            return trial.result(name, self.base.positive, self.repeats)
+            return trial.result(name, fresh_config(self.base).positive, self.repeats)
         except UsageError as error:
             raise UsageError(f"{name}: {error}") from None
 

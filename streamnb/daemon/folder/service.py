@@ -33,7 +33,7 @@ class _Service:
     def __init__(self, job: Job, monitor: Monitor) -> None:
         self._job = job
         self._monitor = monitor
-        self._writer = writer_for(job)
+        writer_for(job)  # refuses a wrong --output before the state folder is made
         self._stack = contextlib.AsyncExitStack()
         self._thread = self._stack.enter_context(contextlib.closing(CallThread("engine")))
         self._starting = True
@@ -77,13 +77,13 @@ class _Service:
             if recovery is not None:
                 await thread.run(recovery.settle, job)
             engine = await thread.run(self._restore, recovery)
-            connections = connect(job, engine.config, self._monitor)
+            progress = Progress(blank=True) if recovery is None else recovery.progress
+            connections = connect(job, engine.config, progress, self._monitor)
             for source in connections.sources.values():
                 self._stack.push_async_callback(source.close)
             for sink in connections.sinks.values():
                 self._stack.push_async_callback(sink.close)
 
-            progress = Progress(blank=True) if recovery is None else recovery.progress
             if recovery is not None and recovery.journalled:
                 await self._redo(recovery, await _open_sinks(connections, progress, rewind=True), connections)
                 engine = await thread.run(self._restore, recovery)
@@ -92,7 +92,7 @@ class _Service:
                 carries_on = await open_sources(connections.sources, progress)
                 await _open_sinks(connections, progress, rewind=carries_on)
         progress.redo_with(job.engine, hints_for(engine.config))
-        await thread.run(Processor(engine, self._writer).warm_up)
+        await thread.run(Processor(engine, connections.new_writer()).warm_up)
 
         loaded = LoadedEngine(engine, thread, progress)
         committer = FolderCommitter(connections, folder, loaded, self._monitor, self.stop)
@@ -113,7 +113,7 @@ class _Service:
 
     async def _redo(self, recovery: Recovery, rewound: set[str], connections: Connections) -> None:
         """A file gets the journal's lines again. A pipe has had them, or had all but the last few."""
-        steps = recovery.redo(self._writer if OUTPUT in rewound else None)
+        steps = recovery.redo(connections.new_writer() if OUTPUT in rewound else None)
         while step := await self._thread.run(next, steps, None):
             processed, reject_lines = step
             for channel, data in ((OUTPUT, processed.lines), (REJECTS, reject_lines)):

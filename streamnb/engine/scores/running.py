@@ -117,7 +117,7 @@ class RunningScores(State):
 
     def __init__(self, config: EngineConfig, book: LabelBook, waiting: WaitingRows) -> None:
         self.book, self.waiting, self._positive_name = book, waiting, config.positive
-        self.threshold = math.nan if config.threshold is None else config.threshold
+        self.threshold = config.threshold if isinstance(config.threshold, float) else math.nan
         self.positive = self.majority = self.last_label = -1
         self.per_class = np.zeros((limits.CLASSES, LABELLED + 1), np.int64)
         self.chances = 1.0

@@ -21,12 +21,12 @@ def _adding(inside: str | None = None, /, **defaults: Any) -> Upgrade:
 def _progress(fields: dict[str, Any], _: dict[str, SavedSection]) -> None:
     del fields["filled_block"]
     fields["provisional"] = []
-    fields["config"].update(trust_silence=False, void_label=None)
+    fields["config"].update(trust_silence=False, void_label=None, saves_flagging=False)
 
 
 # By a section's name and version: changes its fields to the next version's. It may add or drop sections too.
 STEPS: dict[tuple[str, int], Upgrade] = {
-    ("settings", 1): _adding(void_label=None),
+    ("settings", 1): _adding(void_label=None, positive=None, threshold=None),
     ("counters", 1): _adding(voided_rows=0, distrusted_rows=0, report_stops=0, stray_times=0),
     ("join", 1): deadlines.add_sections,
     ("scores", 1): upgrade_scores,
