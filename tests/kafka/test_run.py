@@ -111,7 +111,7 @@ def test_late_labels_survive_a_kill(events, predictions, start_worker, tmp_path)
     events.publish([{"colour": "r"}], partition=4)
     assert "4:0" in ids(predictions.values(601))
     worker.stop()
-    assert own_topic(events, predictions, "state").inspected()["counts"]["scored"] == 600
+    assert events.sibling(f"{events.name}.state").inspected()["counts"]["scored"] == 600
     assert [reject["record"] for reject in parse_lines((tmp_path / "rejects.jsonl").read_text())] == [
         "junk"
     ] * 2
