@@ -243,6 +243,7 @@ class Engine(Saved):
         trial.stats()
         if trial.config.delay:
             trial.joiner.warm_up(samples=self.config.label_wait is not None)
+            trial.learner.warm_up()
 
     def settle(self) -> None:
         """Finish the model's planning now, on the rows that it has learned."""

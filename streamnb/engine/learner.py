@@ -17,6 +17,7 @@ from streamnb.models.base import ModelOptions
 from streamnb.models.registry import create_model
 
 _CLUSTER_ROOM = 64
+_TRIAL_CORRECTIONS = 4  # enough for blend to retrain
 
 
 class Learner(Saved):
@@ -116,6 +117,12 @@ class Learner(Saved):
             return False
         self.model.process(lesson.work, 0, 1)
         return True
+
+    def warm_up(self) -> None:
+        """Run the kernels that correct a label. It spoils the model."""
+        for age in range(_TRIAL_CORRECTIONS if self._supervised else 0):
+            if self.model.stores(age):
+                self.model.correct(age, 0)
 
     def name_clusters(self, count: int) -> bool:
         if count <= len(self.classes):

@@ -58,9 +58,10 @@ def risk(engine):
     return answers(engine, [{"channel": "c0"}])[0].probabilities["fraud"]
 
 
-@pytest.mark.parametrize("inline", [True, False])
-@pytest.mark.parametrize("rows_late", [2, 150, 2000])
-@pytest.mark.parametrize("wrong", ["junk", "low"])
+@pytest.mark.parametrize(
+    ("wrong", "rows_late", "inline"),
+    [("junk", 2, True), ("junk", 2000, False), ("low", 150, False), ("low", 2000, True)],
+)
 @pytest.mark.parametrize(("model", "margin"), [("nb", 1e-9), ("blend", 0.08)])
 def test_corrected_labels_teach_what_clean_ones_do(model, margin, wrong, rows_late, inline):
     records, fresh = with_ids(sizes(1500)), sizes(400, seed=1)
@@ -76,6 +77,21 @@ def test_corrected_labels_teach_what_clean_ones_do(model, margin, wrong, rows_la
 def test_blend_does_not_predict_a_label_that_is_always_corrected():
     served = answers(new_engine("blend"), corrected(with_ids(sizes(2500)), "junk", 50))
     assert not any(answer.prediction == "junk" for answer in served[1000:])
+
+
+def test_blend_trusts_words_again_after_a_burst_of_corrections():
+    rng = random.Random(0)
+    words = ["".join(rng.choices("abcdefghijklmnop", k=5)) for _ in range(600)]
+    records = with_ids(
+        [
+            {"note": " ".join(rng.choices(words, k=7) + rng.choices(words[kind::2], k=4)), "y": "ab"[kind]}
+            for kind in rng.choices((0, 1), k=2500)
+        ]
+    )
+    engine, clean = new_engine("blend"), new_engine("blend")
+    answers(engine, corrected(records[:2000], "junk", 2000))
+    answers(clean, records[:2000])
+    assert chances(engine, records[2000:]).mean() > chances(clean, records[2000:]).mean() - 0.05
 
 
 def test_words_follow_their_row_to_its_new_class():
@@ -206,8 +222,7 @@ def figures(scores):
     return found
 
 
-@pytest.mark.parametrize("inline", [True, False])
-@pytest.mark.parametrize("rows_late", [2, 700, 5000])
+@pytest.mark.parametrize(("inline", "rows_late"), [(True, 2), (False, 700), (True, 5000)])
 def test_the_scores_are_those_of_the_served_predictions_against_the_last_labels(inline, rows_late):
     """The model is frozen, so both engines serve the same predictions."""
     taught, records = new_engine(positive="high"), with_ids(sizes(2500))

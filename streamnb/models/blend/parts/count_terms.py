@@ -46,6 +46,7 @@ from streamnb.models.shared.window import place_of
 CODE_RECORDS = TREES
 FIRST_KIND = CODE_RECORDS + 1
 FIRST_SUBSET = FIRST_KIND + KINDS
+_TRUSTED = np.array([KEYS, *range(CODE_RECORDS, FIRST_SUBSET)])  # from the start
 _INPUTS = (SUBSETS * 2 + FIRST_SUBSET).in_groups_of(LANES) * LANES
 
 
@@ -83,7 +84,7 @@ class CountTerms(Part):
         self.subsets: list[Subset] = []
         self.kind_size = np.zeros(KINDS, np.float32)
         weights, squares = np.zeros((2, FIRST_SUBSET), np.float32)
-        weights[KEYS] = weights[CODE_RECORDS:] = tuning.FIRST_MIXER_TRUST
+        weights[_TRUSTED] = tuning.FIRST_MIXER_TRUST
         self.mixer = Mixer(tuning.FIRST_MIXER_RATE)
         self.mixer.start(weights, squares)
         self.calm_weight = self.mixer.weight.copy()
@@ -131,6 +132,10 @@ class CountTerms(Part):
 
     def relearn(self, first_draw: int, rows: int) -> None:
         rehearse_weights(self.keys, rows)
+        # Wrong labels teach the mixer to distrust what remembers single rows.
+        share = min(rows / max(self.workspace.fresh_rows(), tuning.LEAST_RELEARNED), 1.0)
+        for weights in (self.mixer.weight, self.calm_weight):
+            weights[_TRUSTED] += np.maximum(tuning.FIRST_MIXER_TRUST - weights[_TRUSTED], 0) * share
 
     def make_room(self, further: int = 0) -> None:
         """Before the table grows, clear out the keys of subsets that are no longer counted."""
