@@ -134,7 +134,7 @@ def _source(
     if is_kafka(places[0]):
         from streamnb.daemon.kafka.topic_wiring import kafka_source
 
-        return kafka_source(job, places[0], channel, hints_for(config), monitor)
+        return kafka_source(job, places[0], channel, config, monitor)
     return PipeSource(places[0], hints_for(config))
 
 

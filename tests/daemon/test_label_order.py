@@ -97,6 +97,7 @@ def test_live_rows_are_answered_and_take_the_default_beside_a_silent_pipe(tmp_pa
         wait_until(lambda: saved_counts(state).default_labels == 5)
 
 
+@pytest.mark.soak
 def test_a_journal_holds_the_deadlines_that_its_job_held(tmp_path):
     os.mkfifo(pipe := tmp_path / "labels")
     state, output = tmp_path / "state", tmp_path / "out.jsonl"

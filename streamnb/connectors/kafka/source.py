@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from streamnb.connectors.call_thread import CallThread
 from streamnb.connectors.delivery import BACKLOG, Delivery, Position
+from streamnb.connectors.kafka.event_order import EventOrder
 from streamnb.connectors.kafka.offset_range import OffsetRange
 from streamnb.connectors.kafka.topic import EARLIEST, LATEST, Topic
 from streamnb.connectors.kafka.topic_reader import TopicReader
@@ -65,6 +66,7 @@ class KafkaSource:
         shard: int = 0,
         shards: int = 1,
         scored_into: str = "",
+        event_order: EventOrder | None = None,
     ) -> None:
         self.live = span is None
         self._topic = topic
@@ -72,7 +74,7 @@ class KafkaSource:
         self._span = span
         self._shard, self._shards = shard, shards
         self._scored_into = scored_into
-        self._reader = TopicReader(topic, {}, skip_gap=skip_gap)
+        self._reader = TopicReader(topic, {}, skip_gap=skip_gap, event_order=event_order)
         self._messages = MessageReader(hints)
         self._thread = CallThread("parse")
         self._parsed: deque[Delivery] = deque()
@@ -92,6 +94,8 @@ class KafkaSource:
             await topic.reach()
         await topic.require()
         await self._thread.run(self._messages.warm_up)
+        if self._reader.event_order is not None:
+            await self._thread.run(self._reader.event_order.warm_up)
         # Predictions that went to no file were not kept, so asking for them again is no repetition.
         forget = span is not None and self._scored_into.startswith("-")
         known = {} if forget else {int(name): offset for name, offset in saved.get(self._key, {}).items()}
@@ -160,6 +164,8 @@ class KafkaSource:
         position = self.position()
         written = self._reader.written(offset_range) if self.live else (BACKLOG, BACKLOG)
         self._in_hand_since = written[0]
+        if self.live and self._reader.event_order and self._reader.unread_since != BACKLOG:
+            self._reader.event_order = None  # live messages are not worth a second parse
         parts = await self._thread.run(parse_messages, self._messages, offset_range)
         for parsed in parts:
             stop = offset_range.stop if parsed is parts[-1] else parsed.bookmark["offset"]

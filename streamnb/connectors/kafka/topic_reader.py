@@ -6,14 +6,18 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from streamnb.connectors.kafka.event_order import EventOrder
 from streamnb.connectors.kafka.fetcher import FetchBuffer, Fetcher
 from streamnb.connectors.kafka.offset_range import OffsetRange
 from streamnb.connectors.kafka.topic import Topic
+from streamnb.core.state import Floats
 
 # A partition keeps its turn for so many messages, unless they get so far ahead of another's in time.
 # Exact order would cut a backlog into batches of a row or two.
 TURN_MESSAGES = 2048
 TURN_SECONDS = 1.0
+# Event time ends no turn before so many.
+SHORTEST_TURN = 32
 
 
 @dataclass
@@ -22,6 +26,7 @@ class _Cursor:
 
     offset_range: OffsetRange
     index: int = 0
+    events: Floats | None = None  # each message's event time, once a turn has needed it
 
     @property
     def seconds(self) -> float:
@@ -33,6 +38,7 @@ class _Turn:
     partition: int
     messages: int
     until: float
+    until_event: float = math.inf
 
 
 class TopicReader:
@@ -45,6 +51,7 @@ class TopicReader:
         ends: Mapping[int, int] | None = None,
         *,
         skip_gap: bool = False,
+        event_order: EventOrder | None = None,
     ) -> None:
         self.topic = topic
         # For each partition, the offset after what `take` has given out.
@@ -53,6 +60,8 @@ class TopicReader:
         self._fetcher = Fetcher(topic, self._buffers, skip_gap)
         self._cursors: dict[int, _Cursor] = {}
         self._turn: _Turn | None = None
+        # It settles the order that message times leave open.
+        self.event_order = event_order
         self.add(starts, ends)
 
     def add(self, starts: Mapping[int, int], ends: Mapping[int, int] | None = None) -> None:
@@ -124,19 +133,41 @@ class TopicReader:
 
     def _take_turn(self, oldest: int, most: int | None) -> tuple[int, int]:
         cursors, turn = self._cursors, self._turn
-        if not (
-            turn
-            and turn.messages
-            and turn.partition in cursors
-            and cursors[turn.partition].seconds <= turn.until
-        ):
-            runner_up = min(cursor.seconds for number, cursor in cursors.items() if number != oldest)
-            turn = self._turn = _Turn(oldest, TURN_MESSAGES, runner_up + TURN_SECONDS)
-        cursor = cursors[turn.partition]
-        late = cursor.offset_range.seconds[cursor.index :][: turn.messages][:most] > turn.until
-        count = int(late.argmax()) if late.any() else len(late)
+        if not (turn and turn.partition in cursors and (count := self._left_of(turn))):
+            turn = self._turn = self._new_turn(oldest)
+            count = self._left_of(turn)
+        count = count if most is None else min(count, most)
         turn.messages -= count
         return turn.partition, count
+
+    def _new_turn(self, oldest: int) -> _Turn:
+        cursors, first, until_event = self._cursors, oldest, math.inf
+        if self.event_order is not None:
+            limit = cursors[oldest].seconds + TURN_SECONDS
+            heads = sorted(
+                (float(self._events(cursor)[0]), number)
+                for number, cursor in cursors.items()
+                if cursor.seconds <= limit
+            )
+            first = heads[0][1]
+            until_event = heads[1][0] + self.event_order.lead if len(heads) > 1 else math.inf
+        runner_up = min(cursor.seconds for number, cursor in cursors.items() if number != first)
+        return _Turn(first, TURN_MESSAGES, runner_up + TURN_SECONDS, until_event)
+
+    def _left_of(self, turn: _Turn) -> int:
+        """How many of its partition's next messages the turn covers."""
+        cursor = self._cursors[turn.partition]
+        late = cursor.offset_range.seconds[cursor.index :][: turn.messages] > turn.until
+        if self.event_order is not None:
+            free = max(SHORTEST_TURN - (TURN_MESSAGES - turn.messages), 0)
+            late[free:] |= self._events(cursor)[free : len(late)] > turn.until_event
+        return int(late.argmax()) if late.any() else len(late)
+
+    def _events(self, cursor: _Cursor) -> Floats:
+        assert self.event_order is not None
+        if cursor.events is None:
+            cursor.events = self.event_order.times(cursor.offset_range)
+        return cursor.events[cursor.index :]
 
     def _give(self, partition: int, count: int) -> OffsetRange:
         cursor = self._cursors[partition]

@@ -10,11 +10,13 @@ from streamnb.connectors.kafka.source import KafkaSource
 from streamnb.daemon.job import Job
 from streamnb.daemon.kafka.job_topics import JobTopics
 from streamnb.daemon.kafka.recovery import recover
+from streamnb.daemon.kafka.topic_wiring import event_order
 from streamnb.daemon.kafka.transaction_committer import StagedMessages, TransactionCommitter
 from streamnb.daemon.loop.committer import LoadedEngine
 from streamnb.daemon.loop.loop import Loop
 from streamnb.daemon.progress import Progress
 from streamnb.daemon.wiring import open_sources
+from streamnb.engine.config import EngineConfig
 from streamnb.formats.parsed import Hints
 from streamnb.telemetry.monitor import Monitor
 
@@ -61,7 +63,7 @@ class OwnedShard:
         stack.push_async_callback(producer.stop)
         await producer.start()  # which fences the last owner
         recovered = await recover(self._job, topics, number, thread)
-        sources = await self._open_sources(recovered.progress, stack)
+        sources = await self._open_sources(recovered.progress, recovered.engine.config, stack)
 
         loaded = LoadedEngine(recovered.engine, thread, recovered.progress)
         self._committer = TransactionCommitter(producer, topics, self._destinations, loaded, monitor, number)
@@ -75,12 +77,18 @@ class OwnedShard:
         return loop
 
     async def _open_sources(
-        self, progress: Progress, stack: contextlib.AsyncExitStack
+        self, progress: Progress, config: EngineConfig, stack: contextlib.AsyncExitStack
     ) -> dict[str, KafkaSource]:
         job, hints, sources = self._job, Hints(**progress.hints), {}
         for channel, topic in self._topics.sources.items():
             sources[channel] = KafkaSource(
-                topic, hints, self._monitor, skip_gap=job.skip_gap, shard=self.number, shards=job.shards
+                topic,
+                hints,
+                self._monitor,
+                skip_gap=job.skip_gap,
+                shard=self.number,
+                shards=job.shards,
+                event_order=event_order(channel, config, hints),
             )
             stack.push_async_callback(sources[channel].close)
         await open_sources(sources, progress)

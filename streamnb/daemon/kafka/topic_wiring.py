@@ -4,6 +4,7 @@ import logging
 import math
 
 from streamnb.connectors.kafka.address import is_kafka
+from streamnb.connectors.kafka.event_order import EventOrder
 from streamnb.connectors.kafka.sink import KafkaSink
 from streamnb.connectors.kafka.source import KafkaSource, TopicBound, TopicSpan
 from streamnb.connectors.kafka.topic import Topic
@@ -11,6 +12,8 @@ from streamnb.core.errors import UsageError
 from streamnb.daemon.job import Job
 from streamnb.daemon.progress import INPUT
 from streamnb.daemon.replay_controls import check_order
+from streamnb.daemon.wiring import hints_for
+from streamnb.engine.config import EngineConfig
 from streamnb.features.timestamps import parse_time
 from streamnb.formats.parsed import Hints
 from streamnb.telemetry.monitor import Monitor
@@ -20,7 +23,14 @@ log = logging.getLogger("streamnb")
 _LAST_OFFSET = 2**63 - 1
 
 
-def kafka_source(job: Job, place: str, channel: str, hints: Hints, monitor: Monitor) -> KafkaSource:
+def event_order(channel: str, config: EngineConfig, hints: Hints) -> EventOrder | None:
+    """Only where deadlines go by a column does the order of partitions change what is learned."""
+    if channel != INPUT or config.time is None or config.wait is None or not config.timed:
+        return None
+    return EventOrder(hints, config.time, config.wait.amount)
+
+
+def kafka_source(job: Job, place: str, channel: str, config: EngineConfig, monitor: Monitor) -> KafkaSource:
     if job.shards > 1 and job.feed is None and channel == INPUT:
         log.warning("--shards applies to `run` from topic to topic: this job has one model")
     span = None
@@ -28,7 +38,11 @@ def kafka_source(job: Job, place: str, channel: str, hints: Hints, monitor: Moni
         span = _span(job) if channel == INPUT else TopicSpan()
     topic = Topic.at(place, job.kafka, monitor)
     scored_into = "" if job.engine.learn else job.output
-    return KafkaSource(topic, hints, monitor, span=span, skip_gap=job.skip_gap, scored_into=scored_into)
+    hints = hints_for(config)
+    order = event_order(channel, config, hints)
+    return KafkaSource(
+        topic, hints, monitor, span=span, skip_gap=job.skip_gap, scored_into=scored_into, event_order=order
+    )
 
 
 def kafka_sink(job: Job, place: str, monitor: Monitor) -> KafkaSink:

@@ -19,7 +19,7 @@ QUIET_SECONDS = 10.0
 # A pipe cannot say how much it has to give. Its backlog is over when labels came, and then none for so long.
 PIPE_SILENCE_SECONDS = 10.0
 # How long in all the input waits for that, if it is a finished one and if it is live.
-PIPE_PATIENCE_SECONDS = (30.0, 1.0)
+PIPE_PATIENCE_SECONDS = (30.0, 5.0)
 # A source that finds nothing new says nothing, so it is looked at again.
 _POLL_SECONDS = 0.05
 # A flood of labels delays a live row by so much. After that, the two take turns.

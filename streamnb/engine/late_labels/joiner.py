@@ -77,7 +77,7 @@ class Joiner(Saved):
 
     @property
     def label_room(self) -> int:
-        return self.join.ids.early_room(self.join.default != NO_LABEL)
+        return self.join.ids.early_room(self.join.silence.elapsed)
 
     def warm_up(self, samples: bool) -> None:
         """Run the kernels that a short stream does not reach. It spoils the state."""

@@ -22,6 +22,7 @@ EARLY_SLOT, EARLY_ROW = range(2)
 SWEEP_ROWS = 100_000
 # Labels at the start of a source are taken for old reports only once so many rows have claimed none of them.
 TRIAL_ROWS = 8_192
+TRIAL_WAITS = 0.5
 
 
 class KnownIds(State):
@@ -33,7 +34,6 @@ class KnownIds(State):
     overtaken: int
     # The early labels before this entry came before any that has met its row. -1 until one has.
     first_met: int
-    kept_waiting: bool  # whether unread labels have held up a deadline
     last_early_join: int
     next_sweep: int
     most_early: int
@@ -45,7 +45,6 @@ class KnownIds(State):
         early=KeyIndex.fields(notes=2),
         overtaken=int,
         first_met=int,
-        kept_waiting=bool,
         last_early_join=int,
         next_sweep=int,
     )
@@ -68,14 +67,14 @@ class KnownIds(State):
         labels = self.early.used_notes[:, EARLY_SLOT]
         labels[labels == slot] = NO_LABEL
 
-    def early_room(self, defaults: bool) -> int:
+    def early_room(self, waits_passed: float) -> int:
         """How many more labels can come before one is given up that may yet meet its row.
 
         A source may begin with more reports for rows before our time than there is room for. That none at all
-        has met its row for a whole wait is evidence only where every row's silence would count.
+        has met its row counts only where silence is a label: elsewhere `waits_passed` is zero.
         """
         room, eighth = self.most_early - self.counters.early_waiting, self.most_early // 8
-        old_reports = self.first_met > eighth or (self.first_met < 0 and self.kept_waiting and defaults)
+        old_reports = self.first_met > eighth or (self.first_met < 0 and waits_passed >= TRIAL_WAITS)
         return max(room + eighth * (old_reports and self.counters.predictions >= TRIAL_ROWS), 0)
 
     def tidy_early(self) -> None:

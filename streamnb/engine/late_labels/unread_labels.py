@@ -13,7 +13,6 @@ def label_may_be_unread(join: Join) -> bool:
     """
     if not join.labels_unread:
         return False
-    join.ids.kept_waiting = True
     if join.roles.labels_only or join.row == join.stop:
         return True
     key = join.roles.id_key[join.row]
