@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from river import base
@@ -19,6 +19,9 @@ from streamnb.engine.roles.label_book import NO_LABEL, VOID
 from streamnb.engine.saved_settings import SETTINGS, flagging
 from streamnb.models.base import Parameter
 from streamnb.storage.codec import decode_snapshot, encode_snapshot
+
+if TYPE_CHECKING:
+    from streamnb.storage.segment_folder import SegmentFolder
 
 _log = logging.getLogger("streamnb")
 _SAVED_PARAMETERS = (
@@ -176,7 +179,7 @@ class Classifier(base.Classifier):
         snapshot = self._snapshot()
         # They may have been assigned since the engine was made.
         flags = flagging(EngineConfig(**self._flags()), {})
-        write_state(Path(folder), snapshot.adding(SETTINGS, snapshot.read(SETTINGS) | flags))
+        write_state(Path(folder), snapshot.adding(SETTINGS, snapshot.read(SETTINGS) | flags), self._segments)
 
     @classmethod
     def load(
@@ -189,14 +192,15 @@ class Classifier(base.Classifier):
 
         `positive` and `threshold` replace the saved ones. `""` and `"none"` turn them off.
         """
-        from streamnb.daemon.saved_engine import read_state
+        from streamnb.daemon.saved_engine import open_state
 
-        snapshot = read_state(Path(folder))
+        snapshot, segments = open_state(Path(folder))
         saved = snapshot.read(SETTINGS)
         flags = flagging(EngineConfig(positive=_spelled(positive), threshold=threshold), saved)
         classifier = cls.__new__(cls)
         vars(classifier).update({name: saved[name] for name in _SAVED_PARAMETERS}, **flags)
         classifier._start(snapshot, {})
+        classifier._segments = segments
         if (name := flags["positive"]) is not None:
             labels = classifier._engine.labels.python_values
             classifier.positive = labels.get(name, name) if positive is None else positive
@@ -230,6 +234,7 @@ class Classifier(base.Classifier):
         # What the daemon keeps beside the engine, such as the files it has learned, outlives a visit here.
         sections = {} if snapshot is None else snapshot.sections
         self._daemon_part = {name: saved for name, saved in sections.items() if name.startswith(DAEMON)}
+        self._segments: SegmentFolder | None = None
         self._engine.name_clusters()
         self._row = OneRow(self._engine.hide_ignored)
         self._record, self._record_copy = None, {}

@@ -15,6 +15,7 @@ from streamnb.cli.settings import (
     LearningSettings,
     Name,
     Place,
+    Size,
     option,
 )
 from streamnb.connectors.kafka.address import is_kafka
@@ -59,6 +60,13 @@ class StreamSettings(LearningSettings):
     trust_silence: bool = option(
         "give the default label even though reports seem to have stopped", Flag(group=LATE_LABELS), False
     )
+    spill: Place | None = option(
+        "where waiting rows go when they outgrow memory (default: --state, else the temporary folder)",
+        Flag("DIR", LATE_LABELS),
+    )
+    spill_limit: Size | None = option(
+        "how much disk they may take, such as 20GiB (default: 8GiB)", Flag("SIZE", LATE_LABELS)
+    )
 
     group: Name | None = option("the consumer group (default: derived from the topics)", Flag("NAME", KAFKA))
     shards: Count = option("independent models, dealt out among the workers", Flag("N", KAFKA), 1, ge=1)
@@ -75,6 +83,7 @@ class StreamSettings(LearningSettings):
             labels=self.labels,
             rejects=self.rejects,
             state=Path(self.state) if self.state else None,
+            spill=Path(self.spill) if self.spill else None,
             group=self.group,
             shards=self.shards,
             skip_gap=self.skip_gap,

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -57,12 +58,24 @@ def _or_none(value: Any, check: Callable[[Any], Any]) -> Any:
     return "none" if str(value).lower() == "none" else check(value)
 
 
+def _bytes(value: Any) -> Any:
+    if not isinstance(value, str):
+        return _not_boolean(value)
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i)?)?(b)?", value.strip().lower())
+    if match is None:
+        raise ValueError("should be a size such as 500MB or 20GiB")
+    # A bare G is what `df -h` prints.
+    base = 1000 if match[4] and not match[3] else 1024
+    return int(float(match[1]) * base ** " kmgt".index(match[2] or " "))
+
+
 # In TOML, a class such as true is no string, and one column needs no brackets.
 ClassName = Annotated[str, BeforeValidator(lambda v: json.dumps(v) if isinstance(v, bool) else v)]
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 Names = Annotated[list[str], OneOrMore]
 Name = Annotated[str, AfterValidator(_not_blank)]
 Count = Annotated[int, BeforeValidator(_not_boolean), Field(lt=1 << 31)]
+Size = Annotated[int, BeforeValidator(_bytes), Field(ge=0, lt=1 << 60)]
 Seed = Annotated[int, Field(ge=0, lt=1 << 63)]
 Threshold = Annotated[float, Field(ge=0, le=1), WrapValidator(_or_none)]
 # No shell expands a ~ in a file, or in --state=~/model.

@@ -16,6 +16,9 @@ Line = tuple[str, dict[str, Any]]
 _ACCURACIES = ("accuracy", "majority_accuracy", "no_change_accuracy")
 _LABEL_TROUBLE = {
     "pending": ("row", "still waiting"),
+    "spilled": ("row", "of those on disk"),
+    "sampled_out": ("row", "left out of the sample, for lack of room"),
+    "sampled_out_labels": ("label", "had no row in the sample"),
     "expired_rows": ("row", "stopped waiting"),
     "voided_rows": ("row", "had the void label"),
     "default_labels": ("row", "took the default label"),

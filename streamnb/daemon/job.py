@@ -19,6 +19,7 @@ class Job:
     labels: str | None = None
     rejects: str | None = None
     state: Path | None = None
+    spill: Path | None = None
 
     replay: bool = False
     speed: float | None = None

@@ -32,6 +32,8 @@ PROGRESS = Section(
 )
 # What a shard's state belongs to: by channel, the key of a topic.
 SHARD_TOPICS = Section("daemon.kafka", 1, topics=dict)
+# Where a folder's segments of waiting rows are. A state that holds them itself has no such section.
+SPILL_FOLDER = Section("daemon.spill", 1, path=str)
 _CELLS, _OFFSETS = Axis("cells"), Axis("offsets")
 # For a journal's entry, if the bytes of its records are not at hand.
 _BATCH = Section(
@@ -65,7 +67,7 @@ class Progress:
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "Progress":
-        snapshot.refuse_unknown([PROGRESS, SHARD_TOPICS], of_daemon=True)
+        snapshot.refuse_unknown([PROGRESS, SHARD_TOPICS, SPILL_FOLDER], of_daemon=True)
         # A state that Python saved has none.
         return cls(**snapshot.read(PROGRESS)) if PROGRESS.name in snapshot.sections else cls()
 

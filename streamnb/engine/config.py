@@ -69,6 +69,7 @@ class EngineConfig:
     default_label: str | None = None
     trust_silence: bool = False
     void_label: str | None = None
+    spill_limit: int | None = None  # in bytes
     pending_rows: int = limits.PENDING_ROWS
     pending_bytes: int = limits.PENDING_BYTES
 

@@ -1,6 +1,6 @@
 """A deterministic state machine: batches in, predictions out."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,8 @@ from streamnb.engine.describe import description
 from streamnb.engine.evidence_text import explain
 from streamnb.engine.late_labels.first_deadline import first_deadline, learns_at_deadlines
 from streamnb.engine.late_labels.joiner import Joiner
-from streamnb.engine.late_labels.memory_store import MemoryStore
 from streamnb.engine.late_labels.receipts import Receipts
+from streamnb.engine.late_labels.segments import SegmentFiles
 from streamnb.engine.late_labels.silence_advice import SilenceAdvice
 from streamnb.engine.late_labels.store import WaitingStore
 from streamnb.engine.learner import Learner
@@ -40,21 +40,26 @@ from streamnb.engine.steps import Span
 from streamnb.engine.warm_up import sample_batch, trial_config
 from streamnb.features.stage import Features
 
-MakeStore = Callable[[EngineConfig], WaitingStore]
-
 
 class Engine(Saved):
-    """Not thread-safe: call it from one thread at a time. Wrong settings raise `UsageError`."""
+    """Not thread-safe: call it from one thread at a time. Wrong settings raise `UsageError`.
 
-    def __init__(self, config: EngineConfig, make_store: MakeStore = MemoryStore) -> None:
-        self._build(fresh_config(config), config, make_store)
+    `files` takes the waiting rows that outgrow memory, and holds those that a snapshot names.
+    """
+
+    def __init__(self, config: EngineConfig, files: SegmentFiles | None = None) -> None:
+        self._build(fresh_config(config), config, files)
         self._take_default_label()
 
-    def _build(self, config: EngineConfig, asked: EngineConfig, make_store: MakeStore) -> None:
+    def _build(self, config: EngineConfig, asked: EngineConfig, files: SegmentFiles | None) -> None:
         self.config = config
         self._resumed: dict[str, Any] = {}
         self._warnings: list[str] = []
-        self.labels, self.counters, store = LabelBook(config.void_label), Counters(), make_store(config)
+        self.labels, self.counters, store = (
+            LabelBook(config.void_label),
+            Counters(),
+            WaitingStore(config, files),
+        )
         if self.labels.is_void(config.positive):
             raise UsageError("--positive must name a class, and another than --void-label")
         self.scores = RunningScores(config, self.labels, store.table)
@@ -68,12 +73,10 @@ class Engine(Saved):
         self._advice = Advice(config, self.supervised, self.labels, self.joiner.join)
 
     @classmethod
-    def restore(
-        cls, config: EngineConfig, snapshot: Snapshot, make_store: MakeStore = MemoryStore
-    ) -> "Engine":
+    def restore(cls, config: EngineConfig, snapshot: Snapshot, files: SegmentFiles | None = None) -> "Engine":
         """Carry on from a snapshot. Raises StreamnbError if it does not fit."""
         engine, settings = cls.__new__(cls), snapshot.read(SETTINGS)
-        engine._build(resumed_config(config, settings), config, make_store)
+        engine._build(resumed_config(config, settings), config, files)
         load(engine, snapshot, SETTINGS)
         engine._resumed, engine._warnings = settings, resume_warnings(config, settings)
         engine.labels.restored()
@@ -82,6 +85,7 @@ class Engine(Saved):
         engine.roles.tell_model()
         engine.joiner.restored()
         engine._silence_advice.restored()
+        engine.joiner.join.keeps_rows |= settings["label_wait"] is not None
         engine._take_default_label()
         return engine
 
@@ -245,6 +249,10 @@ class Engine(Saved):
             trial.joiner.warm_up(samples=self.config.label_wait is not None)
             trial.learner.warm_up()
 
+    def open_segments(self) -> None:
+        """Check and index the waiting rows on disk now, rather than in the first step."""
+        self.joiner.store.disk.open()
+
     def settle(self) -> None:
         """Finish the model's planning now, on the rows that it has learned."""
         self.learner.model.settle()
@@ -255,10 +263,13 @@ class Engine(Saved):
         return save(self).adding(SETTINGS, self._settings())
 
     def stats(self) -> EngineStats:
+        store = self.joiner.store
         elsewhere = {
             "scored": self.scores.labelled,
             "null_predictions": self.scores.nulls,
-            "pending": self.joiner.store.table.rows,
+            "pending": store.table.rows,
+            "spilled": store.table.spilled.rows,
+            "spilled_bytes": store.disk.size,
             "reports_stopped": int(self.joiner.join.silence.stopped),
         }
         counts = [

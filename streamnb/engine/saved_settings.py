@@ -10,12 +10,12 @@ from streamnb.engine.config import DEFAULT_MODEL, NO_THRESHOLD, EngineConfig
 from streamnb.engine.roles.label_book import class_key
 
 _FIXED = ("label", "model", "window", "seed", "binning", "parameters", "categorical", "text", "offline")
-_CHANGEABLE = ("id", "time", "ignore", "void_label")
+_CHANGEABLE = ("id", "time", "ignore", "void_label", "spill_limit")
 # Without these, a model for which silence is a label would learn one class alone.
 _WAITING = ("label_wait", "default_label")
 _FLAGGING = ("positive", "threshold")
 # `inspect` lists these only once they are set.
-OPTIONAL = (*_WAITING, *_FLAGGING, "void_label")
+OPTIONAL = (*_WAITING, *_FLAGGING, "void_label", "spill_limit")
 _STORE_SIZES = ("pending_rows", "pending_bytes")
 
 SETTINGS = Section(
@@ -40,6 +40,7 @@ SETTINGS = Section(
     void_label=str | None,
     positive=str | None,
     threshold=float | None,
+    spill_limit=int | None,
 )
 
 

@@ -29,6 +29,8 @@ class Counts(NamedTuple):
     early_waiting: int = 0  # now
 
     pending: int = 0  # now
+    spilled: int = 0  # now: the pending rows that are on disk
+    spilled_bytes: int = 0  # now
     expired_rows: int = 0  # stopped waiting without a label
     replaced_rows: int = 0  # were pending when another row took their id
     sampled_out: int = 0  # rows left out of the hash sample

@@ -76,6 +76,8 @@ SHARD_METRICS = (
         "first_wait", "1 while rows wait and none has taken the default label yet.", "stats.in_first_wait"
     ),
     ShardMetric("pending_labels", "Rows that wait for their label.", f"{_COUNTS}.pending"),
+    ShardMetric("spilled_rows", "Waiting rows that are on disk.", f"{_COUNTS}.spilled"),
+    ShardMetric("spilled_bytes", "What they take of --spill-limit.", f"{_COUNTS}.spilled_bytes"),
     ShardMetric(
         "label_events_total",
         "Labels that were out of the ordinary.",

@@ -19,7 +19,7 @@ WORK = {
     "LabelBook": "spellings",
     "RowRoles": "cell id_end id_key id_number id_start label label_only needs_join reason",
     "Join": "labels_unread room_needed row stop text_end timed_row",
-    "_Table": "data matured",
+    "_Table": "data matured unswept",
     "Encoder": "cell stopped_for telling telling_count",
     "EncodedRows": "codes count keyed_cell keyed_column keyed_count label linear scores serve step values",
     "Keys": "column count end key kind start",

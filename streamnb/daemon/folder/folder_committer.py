@@ -17,9 +17,12 @@ from streamnb.daemon.processor import Processed
 from streamnb.daemon.progress import to_entry
 from streamnb.daemon.rejects import rejects_as_lines
 from streamnb.daemon.reporter import Reporter
+from streamnb.daemon.saved_engine import with_segments_path
 from streamnb.daemon.wiring import Connections
+from streamnb.engine.late_labels.spilled_rows import segment_names
 from streamnb.storage.codec import encode_snapshot
 from streamnb.storage.folder import StateFolder
+from streamnb.storage.spill_places import SavedSegments
 from streamnb.telemetry.monitor import Monitor
 
 # With the step in hand and the time that a save takes, a kill costs under three seconds of repeated work.
@@ -49,13 +52,14 @@ class FolderCommitter:
         self,
         connections: Connections,
         folder: StateFolder | None,
+        segments: SavedSegments | None,
         loaded: LoadedEngine,
         monitor: Monitor,
         on_reader_gone: Callable[[], object],
     ) -> None:
         self.keeps_state = folder is not None
         self._connections = connections
-        self._folder = folder
+        self._folder, self._segments = folder, segments
         self._journal = folder if connections.needs_journal else None
         self._engine, self._thread, self._progress = loaded
         self._monitor = monitor
@@ -105,10 +109,10 @@ class FolderCommitter:
         with self._monitor.busy("saving"):
             # 5. The output must reach the disk before the snapshot that counts on it.
             await self._connections.flush()
-            await self._saver.run(folder.write, number, encoded)
+            await self._saver.run(self._write, folder, number, encoded)
             # 6. No rerun would make up for damage to a job's last save, so it is kept twice.
             if last:
-                await self._saver.run(folder.write, folder.next_number(), encoded)
+                await self._saver.run(self._write, folder, folder.next_number(), encoded)
 
     def is_full(self, uncommitted: list[StagedLines]) -> bool:
         return len(uncommitted) >= _UNCOMMITTED_STEPS
@@ -134,7 +138,16 @@ class FolderCommitter:
         self._saver.close()
 
     def _encode(self, folder: StateFolder) -> tuple[int, bytes]:
-        return folder.next_number(), encode_snapshot(self._progress.added_to(self._engine.snapshot()))
+        assert self._segments is not None
+        snapshot = with_segments_path(self._progress.added_to(self._engine.snapshot()), self._segments)
+        self._segments.begin_save(segment_names(snapshot))
+        return folder.next_number(), encode_snapshot(snapshot)
+
+    def _write(self, folder: StateFolder, number: int, encoded: bytes) -> None:
+        assert self._segments is not None
+        self._segments.sync()
+        folder.write(number, encoded)
+        self._segments.end_save()
 
     async def _write_rejects(self, step: StagedLines) -> None:
         if step.rejects is not None and self._connections.rejects is not None:

@@ -2,10 +2,12 @@
 
 import contextlib
 import logging
+from pathlib import Path
 
 from streamnb.connectors.base import Lines
 from streamnb.connectors.call_thread import CallThread
 from streamnb.core.errors import UsageError
+from streamnb.core.saved import Snapshot
 from streamnb.daemon.folder.folder_committer import FolderCommitter, StagedLines
 from streamnb.daemon.job import Job
 from streamnb.daemon.loop.committer import LoadedEngine
@@ -14,11 +16,14 @@ from streamnb.daemon.loop.loop import Loop
 from streamnb.daemon.processor import Processor
 from streamnb.daemon.progress import OUTPUT, REJECTS, Progress
 from streamnb.daemon.reporter import check_refused_share
-from streamnb.daemon.saved_engine import Recovery
+from streamnb.daemon.saved_engine import Recovery, segments_path
 from streamnb.daemon.signals import run_until_stopped
 from streamnb.daemon.wiring import Connections, connect, hints_for, open_sources, writer_for
 from streamnb.engine.engine import Engine
-from streamnb.storage.folder import StateFolder, last_save
+from streamnb.engine.late_labels.spilled_rows import segment_names
+from streamnb.storage.folder import Save, StateFolder, last_save
+from streamnb.storage.segment_folder import SegmentFolder
+from streamnb.storage.spill_places import SavedSegments, ScratchSegments
 from streamnb.telemetry.monitor import Monitor
 
 log = logging.getLogger("streamnb")
@@ -67,16 +72,18 @@ class _Service:
         job, thread = self._job, self._thread
         folder = None if job.state is None else self._stack.enter_context(StateFolder(job.state))
         with contextlib.nullcontext() if folder is None else last_save(folder.path) as save:
-            recovery = None if save is None else Recovery(save)
             if folder is not None:
                 if save is None and not job.engine.learn:
                     raise UsageError(
                         f"--no-learn needs a trained model, and there is no state in {folder.path}"
                     )
                 folder.last_good = 0 if save is None else save.number
+            saved = None if folder is None else await thread.run(self._saved_segments, folder.path, save)
+            segments = saved or self._scratch_segments()
+            recovery = None if save is None else Recovery(save, segments)
             if recovery is not None:
                 await thread.run(recovery.settle, job)
-            engine = await thread.run(self._restore, recovery)
+            engine = await thread.run(self._restore, recovery, segments)
             progress = Progress(blank=True) if recovery is None else recovery.progress
             connections = connect(job, engine.config, progress, self._monitor)
             for source in connections.sources.values():
@@ -86,16 +93,18 @@ class _Service:
 
             if recovery is not None and recovery.journalled:
                 await self._redo(recovery, await _open_sinks(connections, progress, rewind=True), connections)
-                engine = await thread.run(self._restore, recovery)
+                engine = await thread.run(self._restore, recovery, segments)
                 await open_sources(connections.sources, progress)
             else:
                 carries_on = await open_sources(connections.sources, progress)
                 await _open_sinks(connections, progress, rewind=carries_on)
+        del save, recovery  # and with them the index of the engine that redid the journal
+        await thread.run(engine.open_segments)
         progress.redo_with(job.engine, hints_for(engine.config))
         await thread.run(Processor(engine, connections.new_writer()).warm_up)
 
         loaded = LoadedEngine(engine, thread, progress)
-        committer = FolderCommitter(connections, folder, loaded, self._monitor, self.stop)
+        committer = FolderCommitter(connections, folder, saved, loaded, self._monitor, self.stop)
         self._stack.push_async_callback(committer.close)
         # Beside a live source a job need never end, so a file's last record cannot wait for that.
         last = LastRecords(connections, folder, loaded) if folder and not connections.needs_journal else None
@@ -106,10 +115,21 @@ class _Service:
             log.info("%s", f"resumed {path} after {rows:,} records" if rows else f"new state in {path}")
         return loop, connections
 
-    def _restore(self, recovery: Recovery | None) -> Engine:
+    def _saved_segments(self, folder: Path, save: Save | None) -> SavedSegments:
+        snapshot = Snapshot() if save is None else save.snapshot
+        segments = SavedSegments(folder, self._job.spill, segments_path(folder, snapshot))
+        segments.resume([] if save is None else segment_names(snapshot))
+        return segments
+
+    def _scratch_segments(self) -> ScratchSegments:
+        segments = ScratchSegments(self._job.spill)
+        self._stack.callback(segments.close)
+        return segments
+
+    def _restore(self, recovery: Recovery | None, segments: SegmentFolder) -> Engine:
         if recovery is None or (recovery.progress.blank and not recovery.journalled):
-            return Engine(self._job.engine)
-        return Engine.restore(self._job.engine, recovery.snapshot())
+            return Engine(self._job.engine, segments)
+        return Engine.restore(self._job.engine, recovery.snapshot(), segments)
 
     async def _redo(self, recovery: Recovery, rewound: set[str], connections: Connections) -> None:
         """A file gets the journal's lines again. A pipe has had them, or had all but the last few."""

@@ -10,20 +10,24 @@ from streamnb.connectors.delivery import Deadlines
 from streamnb.connectors.kafka.fetcher import GapError
 from streamnb.connectors.kafka.offset_range import OffsetRange
 from streamnb.connectors.kafka.source import parse_messages
-from streamnb.connectors.kafka.state_log import StateLog, read_state_log
-from streamnb.core.errors import UsageError
+from streamnb.connectors.kafka.state_log import Layout, StateLog, read_state_log
+from streamnb.core.errors import StreamnbError, UsageError
 from streamnb.core.saved import Snapshot
 from streamnb.daemon.job import Job
 from streamnb.daemon.kafka.job_topics import JobTopics
 from streamnb.daemon.kafka.range_journal import positions_after, reread
 from streamnb.daemon.processor import Processor
 from streamnb.daemon.progress import INPUT, LABELS, SHARD_TOPICS, Progress
-from streamnb.daemon.saved_engine import read_state
+from streamnb.daemon.saved_engine import FolderState, open_state
 from streamnb.daemon.wiring import hints_for
 from streamnb.engine.engine import Engine
+from streamnb.engine.late_labels.segments import NoRoomError
+from streamnb.engine.late_labels.spilled_rows import segment_names
 from streamnb.formats.framing.messages import MessageReader
 from streamnb.formats.parsed import Hints
 from streamnb.storage.codec import decode_snapshot
+from streamnb.storage.failures import explained
+from streamnb.storage.segment_folder import SegmentFolder
 from streamnb.telemetry.version import VERSION
 
 log = logging.getLogger("streamnb")
@@ -33,6 +37,7 @@ log = logging.getLogger("streamnb")
 class TakenOver:
     engine: Engine
     progress: Progress
+    layout: Layout
     # Whether the state topic, as it stands, would lead to this same engine and settings again.
     saved: bool = False
     redo_seconds: float = 0.0
@@ -47,33 +52,40 @@ async def preview(job: Job, topics: JobTopics, thread: CallThread) -> Engine:
     state = await read_state_log(topics.state, 0) if topics.state.partitions else StateLog()
     snapshot = await thread.run(_last_snapshot, state, topics)
     if snapshot is None:
-        return await thread.run(lambda: _restore(job, _seed(job)))
+        return await thread.run(lambda: _restore(job, seed.snapshot if (seed := _seed(job)) else None, None))
     try:
-        return await thread.run(_restore, job, snapshot)
+        return await thread.run(_restore, job, snapshot, None)
     except UsageError as error:
         raise UsageError(f"{error} under a new --group") from None
 
 
-async def recover(job: Job, topics: JobTopics, shard: int, thread: CallThread) -> TakenOver:
+async def recover(
+    job: Job, topics: JobTopics, shard: int, thread: CallThread, segments: SegmentFolder
+) -> TakenOver:
     """The last owner must have been fenced, or it could commit more after we have looked."""
-    state = await read_state_log(topics.state, shard)
+    try:
+        state = await read_state_log(topics.state, shard, lambda data: segments.write([memoryview(data)]))
+    except NoRoomError as error:
+        raise StreamnbError(f"shard {shard} has waiting rows on disk, and {error}: give --spill") from None
     snapshot = await thread.run(_last_snapshot, state, topics)
     if snapshot is None:
-        return await thread.run(_begin, job, topics, shard)
+        return await thread.run(_begin, job, topics, shard, segments, state.layout)
     progress = Progress.of(snapshot)
     # Our entries must not follow another release's snapshot, which that release would take for its own.
     current = snapshot.release == VERSION and snapshot.read(SHARD_TOPICS)["topics"] == topics.identity
     settings = progress.engine_config
-    engine = await thread.run(Engine.restore, settings, snapshot)
+    engine = await thread.run(Engine.restore, settings, snapshot, segments)
     started = time.monotonic()
     whole = await _redo(job, topics, state, engine, Hints(**progress.hints), thread)
     redo_seconds = time.monotonic() - started if state.entries else 0.0
     if state.entries:
         progress.positions, progress.blank = positions_after(state.entries), False
     if settings != job.engine:
-        engine = await thread.run(lambda: _restore(job, engine.snapshot()))
+        engine = await thread.run(lambda: _restore(job, engine.snapshot(), segments))
         progress.redo_with(job.engine, hints_for(engine.config))
-    return TakenOver(engine, progress, whole and current and settings == job.engine, redo_seconds)
+    return TakenOver(
+        engine, progress, state.layout, whole and current and settings == job.engine, redo_seconds
+    )
 
 
 def _last_snapshot(state: StateLog, topics: JobTopics) -> Snapshot | None:
@@ -92,37 +104,41 @@ def _last_snapshot(state: StateLog, topics: JobTopics) -> Snapshot | None:
     return snapshot
 
 
-def _restore(job: Job, snapshot: Snapshot | None) -> Engine:
-    return Engine(job.engine) if snapshot is None else Engine.restore(job.engine, snapshot)
+def _restore(job: Job, snapshot: Snapshot | None, segments: SegmentFolder | None) -> Engine:
+    if snapshot is None:
+        return Engine(job.engine, segments)
+    return Engine.restore(job.engine, snapshot, segments)
 
 
-def _seed(job: Job) -> Snapshot | None:
+def _seed(job: Job) -> FolderState | None:
     folder = job.state
     if folder is not None and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        return read_state(folder)
+        return open_state(folder, job.spill)
     if not job.engine.learn:
         raise UsageError("--no-learn needs a trained model, and this group has none: give one with --state")
     return None
 
 
-def _begin(job: Job, topics: JobTopics, shard: int) -> TakenOver:
+def _begin(job: Job, topics: JobTopics, shard: int, segments: SegmentFolder, layout: Layout) -> TakenOver:
     progress = Progress(blank=True)
     if (seed := _seed(job)) is not None:
         log.info("shard %d starts from the model in %s", shard, job.state)
         progress.blank = False
+        with explained(f"cannot copy the waiting rows to {segments.path.parent}"):
+            segments.take_in(seed.segments, segment_names(seed.snapshot))
         # A model that was trained on these very topics must not learn the same records twice.
         for channel in topics.sources:
             key = topics.identity[channel]
-            offsets = Progress.of(seed).position(channel).get(key, {})
+            offsets = Progress.of(seed.snapshot).position(channel).get(key, {})
             own = {name: offset for name, offset in offsets.items() if int(name) % topics.shards == shard}
             progress.move(channel, {key: own})
             if own and channel == INPUT:
                 log.info("shard %d goes on after the messages that this model has read", shard)
     elif job.state is not None:
         log.warning("shard %d starts with an empty model: there is none in %s", shard, job.state)
-    engine = _restore(job, seed)
+    engine = _restore(job, seed.snapshot if seed else None, segments)
     progress.redo_with(job.engine, hints_for(engine.config))
-    return TakenOver(engine, progress)
+    return TakenOver(engine, progress, layout)
 
 
 async def _redo(

@@ -18,6 +18,7 @@ from streamnb.daemon.progress import Progress
 from streamnb.daemon.wiring import open_sources
 from streamnb.engine.config import EngineConfig
 from streamnb.formats.parsed import Hints
+from streamnb.storage.spill_places import ScratchSegments
 from streamnb.telemetry.monitor import Monitor
 
 log = logging.getLogger("streamnb")
@@ -62,11 +63,16 @@ class OwnedShard:
         producer = Producer(topics.state.cluster, f"{topics.group}.{number}")
         stack.push_async_callback(producer.stop)
         await producer.start()  # which fences the last owner
-        recovered = await recover(self._job, topics, number, thread)
+        segments = ScratchSegments(self._job.spill)
+        stack.callback(segments.close)
+        recovered = await recover(self._job, topics, number, thread, segments)
+        await thread.run(recovered.engine.open_segments)
         sources = await self._open_sources(recovered.progress, recovered.engine.config, stack)
 
         loaded = LoadedEngine(recovered.engine, thread, recovered.progress)
-        self._committer = TransactionCommitter(producer, topics, self._destinations, loaded, monitor, number)
+        self._committer = TransactionCommitter(
+            producer, topics, self._destinations, loaded, monitor, number, segments, recovered.layout
+        )
         stack.callback(self._committer.close)
         loop = Loop(sources, loaded, self._committer, monitor, number)
         stack.callback(loop.close)

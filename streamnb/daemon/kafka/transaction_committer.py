@@ -10,18 +10,21 @@ from streamnb.connectors.delivery import Delivery
 from streamnb.connectors.kafka.line_messages import lines_as_messages
 from streamnb.connectors.kafka.offset_range import OffsetRange
 from streamnb.connectors.kafka.producer import Destination, MessageSet, Producer, ProducerFailed
-from streamnb.connectors.kafka.state_log import entry_messages, snapshot_messages
+from streamnb.connectors.kafka.state_log import Layout, entry_messages, snapshot_messages
 from streamnb.core.errors import StreamnbError
 from streamnb.daemon.kafka.job_topics import STATE, JobTopics
 from streamnb.daemon.kafka.range_journal import JournalledRange, entry_for
 from streamnb.daemon.kafka.recovery import shard_snapshot
+from streamnb.daemon.kafka.segment_shipper import SegmentShipper
 from streamnb.daemon.loop.committer import LoadedEngine, Unsaved, WriteSnapshot
 from streamnb.daemon.processor import Processed
 from streamnb.daemon.progress import OUTPUT, REJECTS
 from streamnb.daemon.rejects import rejects_as_lines
 from streamnb.daemon.reporter import Reporter
+from streamnb.engine.late_labels.spilled_rows import segment_names
 from streamnb.formats.writers.predictions import JsonWriter
 from streamnb.storage.codec import Frozen, freeze, pack
+from streamnb.storage.segment_folder import SegmentFolder
 from streamnb.telemetry.monitor import Monitor
 
 log = logging.getLogger("streamnb")
@@ -61,11 +64,14 @@ class TransactionCommitter:
         loaded: LoadedEngine,
         monitor: Monitor,
         shard: int,
+        segments: SegmentFolder,
+        layout: Layout,
     ) -> None:
         self.published = False
         self._producer = producer
         self._topics, self._destinations = topics, destinations
         self._engine, self._thread, self._progress = loaded
+        self._shipper = SegmentShipper(segments, layout, destinations[STATE], shard, self._commit_alone)
         self._shard = shard
         self._reporter = Reporter(monitor, shard)
         self._writer = JsonWriter()
@@ -97,11 +103,13 @@ class TransactionCommitter:
         state_topic = self._destinations[STATE]
         # 1. The model's progress: the model itself, or the way to make it again from the last snapshot.
         if frozen is None:
+            await self._shipper.ship_new()
             ranges = [step.journalled for step in steps if step.journalled]
             state = entry_messages(state_topic, self._shard, entry_for(ranges, self._progress.positions))
         else:
             snapshot = await asyncio.to_thread(pack, frozen)
             self._snapshot_bytes = len(snapshot)
+            await self._shipper.prepare_snapshot(len(snapshot))
             state = snapshot_messages(state_topic, self._shard, snapshot)
         # 2. A file is outside the transaction, so it goes first: a crash repeats rejects, and loses none.
         if rejects := b"".join(step.reject_lines for step in steps):
@@ -109,12 +117,17 @@ class TransactionCommitter:
         # 3. Predictions, rejects, progress and the group's offsets, all or nothing.
         message_sets = [state, *(message_set for step in steps for message_set in step.message_sets)]
         written = await self._producer.commit(message_sets, self._topics.group, self._group_offsets())
+        self._shipper.count(state)
         self.published |= bool(steps)
         for step in steps:
             self._reporter.published(step.delivery, step.processed)
-        # 4. A committed snapshot replaces all before it.
+        # 4. A committed snapshot replaces all before it but the segments that it names.
         if frozen is not None:
-            await self._delete_before(written[state_topic.topic, self._shard])
+            await self._delete_before(self._shipper.end_snapshot(written[state_topic.topic, self._shard]))
+
+    async def _commit_alone(self, messages: MessageSet) -> int:
+        (offset,) = (await self._producer.commit([messages], self._topics.group, {})).values()
+        return offset
 
     def is_full(self, uncommitted: list[StagedMessages]) -> bool:
         size = sum(step.size for step in uncommitted)
@@ -144,7 +157,9 @@ class TransactionCommitter:
         return origin.between(start, stop)
 
     def _freeze(self) -> Frozen:
-        return freeze(shard_snapshot(self._engine, self._progress, self._topics))
+        snapshot = shard_snapshot(self._engine, self._progress, self._topics)
+        self._shipper.begin_snapshot(segment_names(snapshot))
+        return freeze(snapshot)
 
     def _group_offsets(self) -> dict[tuple[str, int], int]:
         """For tools that show a group's lag. We never read them back."""

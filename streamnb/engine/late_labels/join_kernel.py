@@ -23,16 +23,21 @@ from streamnb.engine.late_labels.packing import CELL_BYTES
 from streamnb.engine.late_labels.sampling import sample_rank, widen_sample
 from streamnb.engine.late_labels.unread_labels import label_may_be_unread
 from streamnb.engine.late_labels.waiting_rows import (
-    GONE,
+    NOT_LOADED,
     age_of,
     discard,
     entries,
     find_row,
     give_up_id,
+    has_matured,
     has_room,
     hold,
+    is_crowded,
+    is_pushed_out,
     key_of,
     label_of,
+    next_labelled_on_disk,
+    oldest_row,
     set_label,
     set_time,
     ticket_of,
@@ -43,7 +48,9 @@ from streamnb.engine.roles.row_roles import fingerprint
 from streamnb.engine.steps import NO_RECEIPT, Steps, add_step, attach_receipt, copy_row
 
 # Why `join_rows` stopped.
-DONE, STEPS_FULL, NO_ROOM, CROWDED, EARLY_FULL, SWEEP = range(6)
+DONE, STEPS_FULL, NO_ROOM, CROWDED, EARLY_FULL, SWEEP, ON_DISK = range(7)
+# So many labels that came after their rows had been pushed out prove that rows should wait longer.
+_LATE_LABELS = 10
 
 
 @kernel
@@ -147,6 +154,19 @@ def _predict(join: Join, row: int, earlier: int, features: int) -> int:
     return DONE
 
 
+@inner
+def _wants_disk(join: Join) -> bool:
+    """Without a wait, rows spill only once labels have proved to come that late."""
+    counters, ids = join.counters, join.ids
+    if not join.has_disk or counters.predictions < join.waiting.next_spill:
+        return False
+    # A label for a row that left too long ago to be remembered looks like an early one.
+    forgotten = counters.expired_rows > len(ids.finished.keys)
+    never_met = forgotten and counters.predictions - ids.last_early_join > len(ids.finished.keys)
+    late = counters.expired_labels + (counters.early_waiting if never_met else 0)
+    return join.keeps_rows or join.waiting.disk_rows > 0 or late >= _LATE_LABELS
+
+
 @kernel
 def join_rows(join: Join) -> int:
     """Add steps for the records in hand. After any stop but `DONE`, see to the cause and call again."""
@@ -155,6 +175,10 @@ def join_rows(join: Join) -> int:
     # Each turn releases one row that is due, or else takes one record.
     while join.steps.work.batch.rows < len(join.steps.slot):
         due = join.ready
+        if due < 0 and waiting.unswept >= 0:
+            due = next_labelled_on_disk(waiting)
+            if due == NOT_LOADED:
+                return ON_DISK
         while due < 0 and waiting.matured < entries(waiting):
             age = age_of(waiting, waiting.matured, counters.predictions)
             if age <= join.delay:
@@ -164,8 +188,6 @@ def join_rows(join: Join) -> int:
                 due = waiting.matured
             else:
                 waiting.matured += 1
-        while waiting.oldest < waiting.matured and label_of(waiting, waiting.oldest) == GONE:
-            waiting.oldest += 1
 
         row, entry, features, key, slot = join.row, -1, 0, NO_KEY, NO_LABEL
         late, reason = False, ROW
@@ -174,29 +196,31 @@ def join_rows(join: Join) -> int:
             late = roles.label_only[row]
             if key != NO_KEY:
                 entry = find_row(waiting, key)
+                if entry == NOT_LOADED:
+                    return ON_DISK
                 features = 0 if late else fingerprint(roles, row)
                 if slot != NO_LABEL and not late:
                     reason = label_or_row(join.id_use, row, entry, features)
                     late = reason != ROW
             # Time waits for room to be made, as it would had the batch ended before this record.
-            if (
-                join.timed_row < row
-                and not roles.labels_only
-                and not (waiting.rows > join.most_rows or waiting.bytes > join.most_bytes)
-            ):
+            if join.timed_row < row and not roles.labels_only and not is_crowded(waiting):
                 join.timed_row = row
                 pass_time(join, row, late)
 
         if due < 0:
-            crowded = waiting.rows > join.most_rows or waiting.bytes > join.most_bytes
-            can_leave = waiting.oldest < waiting.matured
-            if crowded and (not can_leave or join.wait_rows < NEVER or len(join.times)):
-                return CROWDED
-            if can_leave:
-                age = age_of(waiting, waiting.oldest, counters.predictions)
-                over = overdue(join, waiting.oldest, age, row < join.stop and not late)
-                if crowded or (over and not label_may_be_unread(join)):
-                    due = waiting.oldest
+            oldest = oldest_row(waiting)
+            if oldest == NOT_LOADED:
+                return ON_DISK
+            pushed_out, crowded = is_pushed_out(waiting, oldest), is_crowded(waiting)
+            if crowded and not pushed_out:
+                has_wait = join.wait_rows < NEVER or len(join.times) > 0
+                if has_wait or oldest < 0 or waiting.spilled.rows or _wants_disk(join):
+                    return CROWDED
+            if oldest >= 0:
+                age = age_of(waiting, oldest, counters.predictions)
+                over = overdue(join, oldest, age, row < join.stop and not late)
+                if pushed_out or crowded or (over and not label_may_be_unread(join)):
+                    due = oldest
                     widen_sample(join, age)
 
         if due >= 0:
@@ -226,7 +250,7 @@ def join_rows(join: Join) -> int:
                 note_first_label(join, slot, True)
             slot = slot if first else second_label(join, label_of(waiting, entry), slot)
             set_label(waiting, entry, slot)
-            if slot == VOID or (first and entry < waiting.matured and not defaults):
+            if slot == VOID or (first and has_matured(waiting, entry) and not defaults):
                 join.ready = entry
         if reason != ROW:
             note_label(join.id_use, row, reason, entry, features)

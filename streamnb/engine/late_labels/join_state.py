@@ -32,6 +32,8 @@ class Join(State):
     held_before: int  # rows predicted before so many keep the labels that they hold
     most_rows: int
     most_bytes: int
+    keeps_rows: bool  # they are not to leave for lack of memory alone
+    has_disk: bool
 
     # The records in hand.
     batch: Batch  # as the model is to see them

@@ -35,7 +35,7 @@ _TEXT_PER_CELL = 32
 
 class Joiner(Saved):
     # A released row was read from an earlier batch, whose names are gone.
-    section = Section("waiting_columns", 1, names=At("_saved_names", list))
+    section = Section("waiting_columns", 2, names=At("_saved_names", list))
 
     def __init__(
         self,
@@ -60,6 +60,7 @@ class Joiner(Saved):
         join.wait_rows = int(min(wait.amount, NEVER)) if wait and not self._timed else NEVER
         join.clock = EventClock(wait.amount if wait and self._timed else math.inf)
         join.most_rows, join.most_bytes = config.pending_rows, config.pending_bytes
+        join.keeps_rows, join.has_disk = wait is not None, store.limit > 0
         join.silence = Silence(config)
         join.ready, join.share = -1, 1.0
         join.oldest_number, join.oldest_start = -1, math.nan
@@ -82,7 +83,7 @@ class Joiner(Saved):
     def warm_up(self, samples: bool) -> None:
         """Run the kernels that a short stream does not reach. It spoils the state."""
         if samples:
-            thin_sample(self.join)
+            thin_sample(self.join, self.store)
         self.prepare_to_save()
 
     def prepare_to_save(self) -> None:
@@ -97,7 +98,9 @@ class Joiner(Saved):
         if not self._config.learn and not self._config.delay:
             # Labels that earlier runs hold back for a deadline are left for a run that can learn them.
             join.held_before = join.counters.predictions
-        if self._config.wait is None:
+        elif self._config.default_label is None:
+            join.waiting.unswept = 0
+        if self._config.wait is None or self.store.limit_was_raised:
             join.share = 1.0
         if not self.store.restored(self._timed):
             # Rows that have no time begin their wait with the next record that has one.
@@ -137,6 +140,7 @@ class Joiner(Saved):
         join = self.join
         join.batch, join.row, join.stop = batch, start, stop
         self._learn_names(batch.names)
+        self.store.disk.open()
         status = -1
         while status != join_kernel.DONE:
             planned = self._empty_batch()
@@ -146,9 +150,11 @@ class Joiner(Saved):
             if status == join_kernel.STEPS_FULL and not planned.rows:
                 self._cells *= 2
             elif status == join_kernel.NO_ROOM:
-                self.store.make_room(join.room_needed)
+                self.store.memory.make_room(join.room_needed)
             elif status == join_kernel.CROWDED:
-                self._thin()
+                self._relieve()
+            elif status == join_kernel.ON_DISK:
+                self.store.load(join.roles.id_key[join.row : stop])
             elif status == join_kernel.EARLY_FULL:
                 join.ids.tidy_early()
             elif status == join_kernel.SWEEP:
@@ -196,15 +202,26 @@ class Joiner(Saved):
             )
         return times
 
-    def _thin(self) -> None:
-        """Make room in a store that a wait has outgrown."""
-        join, waiting = self.join, self.join.waiting
+    def _relieve(self) -> None:
+        """Make room in memory: on disk if that takes more rows, and else by giving some up."""
+        join, waiting, store = self.join, self.join.waiting, self.store
+        if store.spill():
+            return
         size = f"{join.most_rows:,} rows or {join.most_bytes >> 20} MiB"
-        if waiting.oldest >= waiting.matured:
+        if not waiting.matured:
             raise UsageError(f"--delay {join.delay} holds more than the pending store does ({size})")
-        thin_sample(join)
+        cause = store.failure or f"--spill-limit {store.limit / 2**20:g}MiB is reached"
+        if self._config.wait is not None:
+            thin_sample(join, store)
+            outcome = "only a hash sample of the ids waits and is learned"
+        else:
+            outcome = "the oldest rows stop waiting"
+            if waiting.spilled.rows:
+                store.push_out_oldest_segment()
+            else:
+                waiting.next_spill = join.counters.predictions + join.most_rows
         self._warnings.setdefault(
             "sample",
-            f"--label-wait {self._config.label_wait} holds more than the pending store does ({size}):"
-            " every row is still predicted, but only a hash sample of the ids waits and is learned",
+            f"more rows wait for a label than memory holds ({size}), and {cause}:"
+            f" every row is still predicted, but {outcome}",
         )

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from streamnb.core.saved import SavedSection, Snapshot
 from streamnb.storage.migrations import corrections, deadlines, format_1, id_use
 from streamnb.storage.migrations.scores_1 import upgrade_scores
@@ -21,12 +23,19 @@ def _adding(inside: str | None = None, /, **defaults: Any) -> Upgrade:
 def _progress(fields: dict[str, Any], _: dict[str, SavedSection]) -> None:
     del fields["filled_block"]
     fields["provisional"] = []
-    fields["config"].update(trust_silence=False, void_label=None, saves_flagging=False)
+    fields["config"].update(trust_silence=False, void_label=None, saves_flagging=False, spill_limit=None)
+
+
+def _nothing_on_disk(_: dict[str, Any], sections: dict[str, SavedSection]) -> None:
+    sections["spilling"] = SavedSection(1, {"spilling": False, "limit": 0, "disk_rows": 0, "next_spill": 0})
+    sections["spilled_rows"] = SavedSection(
+        1, {"segments": np.zeros((0, 3), np.int64), "marks": np.zeros(0, np.int16)}
+    )
 
 
 # By a section's name and version: changes its fields to the next version's. It may add or drop sections too.
 STEPS: dict[tuple[str, int], Upgrade] = {
-    ("settings", 1): _adding(void_label=None, positive=None, threshold=None),
+    ("settings", 1): _adding(void_label=None, positive=None, threshold=None, spill_limit=None),
     ("counters", 1): _adding(voided_rows=0, distrusted_rows=0, report_stops=0, stray_times=0),
     ("join", 1): deadlines.add_sections,
     ("scores", 1): upgrade_scores,
@@ -38,6 +47,7 @@ STEPS: dict[tuple[str, int], Upgrade] = {
     ("blend", 1): corrections.add_to_blend,
     ("blend.terms", 1): corrections.add_to_terms,
     ("blend.final_mixer", 1): corrections.add_probation,
+    ("waiting_columns", 1): _nothing_on_disk,
 }
 
 
