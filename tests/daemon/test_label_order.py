@@ -50,6 +50,14 @@ def test_old_reports_among_the_others_cost_no_row_its_label(tmp_path):
     assert outcome(tmp_path, mixed)[:3] == outcome(tmp_path, REPORTS)[:3]
 
 
+@pytest.mark.parametrize("old", [0, 2 * ROOM])
+def test_a_sweep_spares_the_reports_that_quicker_ones_have_overtaken(tmp_path, monkeypatch, old):
+    monkeypatch.setattr(known_ids, "SWEEP_ROWS", 200)
+    found = outcome(tmp_path, old_reports(old) + REPORTS)
+    monkeypatch.setattr(limits, "EARLY_LABELS", 10_000)
+    assert found == outcome(tmp_path, REPORTS)
+
+
 def test_no_row_expires_behind_old_reports(tmp_path):
     settings = {"time": "at", "label_wait": "30d"}
     learned, _, expired, _ = outcome(tmp_path, old_reports(3 * ROOM) + REPORTS, settings=settings)

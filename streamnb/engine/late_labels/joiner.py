@@ -158,7 +158,7 @@ class Joiner(Saved):
             elif status == join_kernel.EARLY_FULL:
                 join.ids.tidy_early()
             elif status == join_kernel.SWEEP:
-                join.ids.sweep_early()
+                join.ids.sweep_early(self._waits())
 
     def take_warnings(self) -> list[str]:
         """Each kind is given once."""
@@ -166,6 +166,13 @@ class Joiner(Saved):
         if warnings:
             self._warnings = dict.fromkeys(self._warnings, "")
         return warnings
+
+    def _waits(self) -> float:
+        """The time, in waits."""
+        wait, join = self._config.wait, self.join
+        if wait is None or not wait.amount:
+            return math.nan
+        return (join.clock.latest if self._timed else join.counters.predictions) / wait.amount
 
     def _empty_batch(self) -> Batch:
         join = self.join

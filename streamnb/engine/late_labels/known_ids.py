@@ -32,6 +32,9 @@ class KnownIds(State):
     early: KeyIndex  # labels that wait for their row
     # The early labels before this entry were overtaken: a label that came after them has met its row.
     overtaken: int
+    # Where that mark stood at an earlier sweep, and when, in waits.
+    overtaken_earlier: int
+    marked_at: float
     # The early labels before this entry came before any that has met its row. -1 until one has.
     first_met: int
     last_early_join: int
@@ -44,6 +47,8 @@ class KnownIds(State):
         finished=KeyIndex.fields(notes=1),
         early=KeyIndex.fields(notes=2),
         overtaken=int,
+        overtaken_earlier=int,
+        marked_at=float,
         first_met=int,
         last_early_join=int,
         next_sweep=int,
@@ -82,24 +87,30 @@ class KnownIds(State):
         entries = np.flatnonzero(self.early.used_keys)
         self._keep_early(entries[len(entries) // 8 :] if len(entries) > self.most_early else entries)
 
-    def sweep_early(self) -> None:
+    def sweep_early(self, waits: float) -> None:
         """Give up labels whose rows will not come, but only once they keep a source of labels waiting.
 
-        Age alone does not tell: a file of rare labels runs millions of rows ahead of the input.
+        Age alone does not tell: a file of rare labels runs millions of rows ahead of the input. Nor does
+        being overtaken, until a whole wait has passed since. `waits` is the time in waits, or NaN without one.
         """
         now = self.counters.predictions
         self.next_sweep = now + SWEEP_ROWS
+        given_up = self.first_met if self.first_met > self.most_early // 8 else 0
+        if not abs(waits - self.marked_at) < 1:
+            given_up = max(given_up, self.overtaken_earlier)
+            self.overtaken_earlier, self.marked_at = self.overtaken, waits
         if self.counters.early_waiting < self.most_early * 0.9:
             return
         entries = np.flatnonzero(self.early.used_keys)
         age = (now - self.early.notes[entries, EARLY_ROW].astype(np.int64)) & 0xFFFF_FFFF
         stuck = now - self.last_early_join >= 2 * SWEEP_ROWS
-        self._keep_early(entries[(age < SWEEP_ROWS) | ((entries >= self.overtaken) & (not stuck))])
+        self._keep_early(entries[(age < SWEEP_ROWS) | ((entries >= given_up) & (not stuck))])
 
     def _keep_early(self, entries: np.typing.NDArray[np.intp]) -> None:
         self.counters.unmatched_labels += self.counters.early_waiting - len(entries)
         self.counters.early_waiting = len(entries)
         self.overtaken = int(np.searchsorted(entries, self.overtaken))
+        self.overtaken_earlier = int(np.searchsorted(entries, self.overtaken_earlier))
         if self.first_met > 0:
             self.first_met = int(np.searchsorted(entries, self.first_met))
         self.early.keep(entries)

@@ -41,7 +41,7 @@ STEPS: dict[tuple[str, int], Upgrade] = {
     ("scores", 1): upgrade_scores,
     ("label_column", 1): id_use.add_sections,
     ("daemon.progress", 1): _progress,
-    ("known_ids", 1): _adding(first_met=0),
+    ("known_ids", 1): _adding(first_met=0, overtaken_earlier=0, marked_at=0.0),
     ("model", 1): corrections.add_to_any_model,
     ("nb", 1): corrections.add_key_log,
     ("blend", 1): corrections.add_to_blend,
