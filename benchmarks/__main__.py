@@ -30,7 +30,9 @@ SECTIONS = {
     "text": "Speed on text",
     "scaling": "Wide rows, many classes and long streams",
     "latency": "Latency and start-up",
+    "waiting": "Millions of waiting rows",
     "kafka": "Kafka",
+    "takeover": "A takeover with millions of waiting rows",
 }
 ON_REQUEST = {"cross_validation": "Cross-validation on UCI data sets"}
 _PACKAGES = ("numpy", "numba", "polars", "river", "vowpalwabbit")

@@ -7,9 +7,10 @@ import json
 import math
 import os
 import random
+import tempfile
 import time
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,12 +35,18 @@ _SHARDS = (1, 2, 4, 8)
 
 def run(bench: Bench) -> None:
     _sharding(bench)
+    with local_rig(bench) as rig:
+        asyncio.run(_on_broker(bench, rig))
+
+
+@contextlib.contextmanager
+def local_rig(bench: Bench) -> Iterator["Rig"]:
     if tool := missing_tool():
         raise Unavailable(f"a local broker needs {tool}")
     if not Path("/proc/self/stat").exists():
         raise Unavailable("a running worker's CPU time is read from Linux's /proc")
-    with Broker(bench.work / "broker") as broker:
-        asyncio.run(_on_broker(bench, _Rig(broker, main_stream(bench))))
+    with tempfile.TemporaryDirectory(dir=bench.work) as folder, Broker(Path(folder)) as broker:
+        yield Rig(broker, main_stream(bench))
 
 
 def _sharding(bench: Bench) -> None:
@@ -69,7 +76,7 @@ def _sharding(bench: Bench) -> None:
     )
 
 
-async def _on_broker(bench: Bench, rig: "_Rig") -> None:
+async def _on_broker(bench: Bench, rig: "Rig") -> None:
     count, busy, light = bench.rows(_BACKLOG), [], []
     backlog = await rig.fill(count)
     for model, (peer, goal) in _MODELS.items():
@@ -117,7 +124,7 @@ class _Drained(NamedTuple):
     restart: float | None  # unless the backlog was done before the kill
 
 
-class _Rig:
+class Rig:
     def __init__(self, broker: Broker, stream: Stream) -> None:
         self.stream = stream
         self._broker = broker
@@ -145,11 +152,11 @@ class _Rig:
 
     @contextlib.asynccontextmanager
     async def _worker(
-        self, source: str, output: str, model: str
+        self, source: str, output: str, model: str, *more: str
     ) -> AsyncIterator[asyncio.subprocess.Process]:
         """Yields once it has started up. It is killed at the end."""
         topics = [self._broker.url(source), "--output", self._broker.url(output), "--group", output]
-        options = ["--model", model, "--label", self.stream.label, "--listen", "off"]
+        options = ["--model", model, "--label", self.stream.label, "--listen", "off", *more]
         worker = await asyncio.create_subprocess_exec(
             *STREAMNB, "run", *topics, *options, stderr=asyncio.subprocess.PIPE
         )
@@ -179,7 +186,10 @@ class _Rig:
                 await producer.send_batch(batch, topic, partition=0)
         return topic
 
-    async def drain(self, topic: str, count: int, model: str, seconds: float) -> _Drained:
+    async def drain(
+        self, topic: str, count: int, model: str, seconds: float, *options: str, kill_at: int | None = None
+    ) -> _Drained:
+        """The first worker is killed half-way or at `kill_at`, unless its seconds run out before."""
         output = await self._new_topic()
 
         async def committed(enough: int, patience: float) -> int:
@@ -192,11 +202,11 @@ class _Rig:
             return done
 
         async with self._admin() as admin:
-            async with self._worker(topic, output, model) as worker:
+            async with self._worker(topic, output, model, *options) as worker:
                 started = _cpu_seconds(worker.pid)
-                rate = await committed(count // 2, seconds) / (_cpu_seconds(worker.pid) - started)
+                rate = await committed(kill_at or count // 2, seconds) / (_cpu_seconds(worker.pid) - started)
                 megabytes, killed = _peak_megabytes(worker.pid), time.monotonic()
-            async with self._worker(topic, output, model) as worker:
+            async with self._worker(topic, output, model, *options) as worker:
                 restart = None
                 if (before := await committed(1, math.inf)) < count:
                     await committed(before + 1, math.inf)

@@ -30,6 +30,7 @@ class SegmentFolder(SegmentFiles):
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.transfers = 0  # whole segments, read or written
         self._lock = threading.Lock()
         self._in_use: list[int] = []
         self._held: dict[Hashable, list[int]] = {}
@@ -43,6 +44,7 @@ class SegmentFolder(SegmentFiles):
 
     def write(self, parts: Sequence[memoryview]) -> int:
         name = _name_of(parts)
+        self.transfers += 1
         try:
             with self._new_file(name) as unfinished:
                 if unfinished is not None:
@@ -71,6 +73,7 @@ class SegmentFolder(SegmentFiles):
 
     def read(self, name: int) -> bytes:
         file = self.source_of(name)
+        self.transfers += 1
         try:
             data = Path(file).read_bytes()
         except OSError as error:

@@ -53,6 +53,14 @@ class Shard:
 
 
 @dataclass
+class _Task:
+    name: str
+    since: float
+    progress: Callable[[], int]
+    done: int
+
+
+@dataclass
 class Monitor:
     """Every call is cheap enough to make per batch. Counts cover this process, not a resumed state's past."""
 
@@ -68,7 +76,7 @@ class Monitor:
     # For the progress bar, assigned directly: the share of finished input that is done, if it is known.
     fraction_done: float | None = None
     ready_at: float | None = None  # on the monotonic clock
-    _tasks: dict[object, tuple[str, float]] = field(default_factory=dict)
+    _tasks: dict[object, _Task] = field(default_factory=dict)
 
     def shard(self, number: int = 0) -> Shard:
         """The record of a model, made on first use. Without Kafka there is only shard 0."""
@@ -96,13 +104,14 @@ class Monitor:
         self.rejects[reason] += count
 
     @contextlib.contextmanager
-    def busy(self, task: str) -> Iterator[None]:
+    def busy(self, task: str, progress: Callable[[], int] = int) -> Iterator[None]:
         """Wrap whatever should end soon: "classifying", "writing predictions", "waiting for the broker".
 
-        One that lasts `stall_seconds` fails /healthz. Never wrap a wait for input. Blocks may overlap.
+        One that lasts `stall_seconds` with no change in its `progress` fails /healthz. Never wrap a wait for
+        input. Blocks may overlap.
         """
         token = object()
-        self._tasks[token] = (task, time.monotonic())
+        self._tasks[token] = _Task(task, time.monotonic(), progress, progress())
         try:
             yield
         finally:
@@ -111,9 +120,11 @@ class Monitor:
     def stall(self) -> str | None:
         """What the job is stuck on, if anything."""
         now = time.monotonic()
-        for task, started in list(self._tasks.values()):
-            if now - started >= self.stall_seconds:
-                return f"{task} for {now - started:.0f} s"
+        for task in list(self._tasks.values()):
+            if (done := task.progress()) != task.done:
+                task.done, task.since = done, now
+            if now - task.since >= self.stall_seconds:
+                return f"{task.name} for {now - task.since:.0f} s"
         return None
 
     @property

@@ -129,6 +129,17 @@ async def test_health_fails_on_a_stall_and_never_when_idle():
         assert (await get("/healthz"))[0] == 200
 
 
+def test_long_work_that_makes_progress_is_no_stall(monkeypatch):
+    now = learned = 0
+    monkeypatch.setattr("streamnb.telemetry.monitor.time.monotonic", lambda: now)
+    monitor = Monitor()
+    with monitor.busy("classifying", lambda: learned):
+        now, learned = 100, 5
+        assert monitor.stall() is None
+        now = 140
+        assert monitor.stall() == "classifying for 40 s"
+
+
 async def test_model_answers_for_each_shard():
     def describing(rows):
         async def describe():

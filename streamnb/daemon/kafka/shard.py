@@ -50,21 +50,23 @@ class OwnedShard:
 
     async def run(self, on_serving: Callable[[], None]) -> None:
         async with contextlib.AsyncExitStack() as stack:
-            with self._monitor.busy("taking over a shard"):
-                self._loop = await self._take_over(stack)
+            segments = ScratchSegments(self._job.spill)
+            stack.callback(segments.close)
+            with self._monitor.busy("taking over a shard", lambda: segments.transfers):
+                self._loop = await self._take_over(stack, segments)
             rows = self._monitor.shard(self.number).stats.counts.rows
             log.info("serving shard %d, after %s records", self.number, f"{rows:,}")
             on_serving()
             await self._loop.run()
 
-    async def _take_over(self, stack: contextlib.AsyncExitStack) -> Loop[StagedMessages]:
+    async def _take_over(
+        self, stack: contextlib.AsyncExitStack, segments: ScratchSegments
+    ) -> Loop[StagedMessages]:
         topics, monitor, number = self._topics, self._monitor, self.number
         thread = stack.enter_context(contextlib.closing(CallThread("engine")))
         producer = Producer(topics.state.cluster, f"{topics.group}.{number}")
         stack.push_async_callback(producer.stop)
         await producer.start()  # which fences the last owner
-        segments = ScratchSegments(self._job.spill)
-        stack.callback(segments.close)
         recovered = await recover(self._job, topics, number, thread, segments)
         await thread.run(recovered.engine.open_segments)
         sources = await self._open_sources(recovered.progress, recovered.engine.config, stack)

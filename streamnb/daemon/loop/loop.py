@@ -97,7 +97,8 @@ class Loop(Generic[Staged]):
             async with self._engine_lock:
                 delivery = self._last_records.hold_back(channel, read) if self._last_records else read
                 started = time.perf_counter()
-                with self._monitor.busy("classifying"):
+                # One record can make millions of rows due.
+                with self._monitor.busy("classifying", lambda: self._engine.counters.learned):
                     staged, engine_seconds = await self._thread.run(self._step, channel, delivery)
                 self._uncommitted.append(staged)
                 self._last_uncommitted[channel] = delivery
@@ -151,7 +152,11 @@ class Loop(Generic[Staged]):
             if self._stepping is not None and self._stepping.done():
                 self._stepping.result()  # a step that failed may have left the engine half changed
             self._unsaved = Unsaved()
-            return await self._committer.take_snapshot(self._take_uncommitted(), last)
+            write = await self._committer.take_snapshot(self._take_uncommitted(), last)
+        if write is not None:
+            paused = time.monotonic() - self._unsaved.snapshot_at
+            log.debug("paused %.3f s for a save", paused, extra={"fields": {"paused_seconds": paused}})
+        return write
 
     async def _write_snapshot(self, write: WriteSnapshot) -> None:
         await write()
