@@ -23,7 +23,10 @@ RUN python docker/compile_kernels.py && chmod -R a+rX /opt/streamnb
 FROM base-${TARGETARCH}
 COPY --from=build /opt/streamnb /opt/streamnb
 # Mount a volume on /data to use --state, or to read and write files.
-RUN install -d -o 10001 -g 10001 /data
+RUN install -d -o 10001 -g 10001 /data /spill
+# Without --state, and from Kafka to Kafka, waiting rows spill here. It need not outlive the container.
+ENV TMPDIR=/spill
+VOLUME /spill
 WORKDIR /data
 USER 10001:10001
 EXPOSE 9464

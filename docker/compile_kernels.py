@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from streamnb.cli.main import main
+from streamnb.core import limits
 from streamnb.models.registry import MODEL_NAMES
 
 ROWS = [
@@ -26,6 +27,24 @@ def replay(*arguments: str) -> None:
         sys.exit(status)
 
 
+def spill() -> None:
+    """Enough rows to fill a small disk, most of which then get their label."""
+    rows = range(2 * limits.PENDING_ROWS)
+    lines = ["id,size,label", *(f"{row},1," for row in rows), *(f"{row},,a" for row in rows)]
+    Path("waiting.csv").write_text("\n".join(lines) + "\n")
+    replay(
+        "waiting.csv",
+        "--model",
+        "nb",
+        "--label-wait",
+        "10000000",
+        "--spill-limit",
+        "16MiB",
+        "--state",
+        "spilled",
+    )
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
@@ -33,6 +52,7 @@ if __name__ == "__main__":
             Path(name).write_text(text)
             replay(name, "--output", f"{name}.csv")
         replay("rows.jsonl", *LATE_LABELS)
+        spill()
         replay("rows.jsonl", "--model", "nb", "--binning", "mdl")
         for model in MODEL_NAMES:
             replay("rows.jsonl", "--model", model, "--explain")

@@ -70,7 +70,11 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/streamnb, readOnly: true}
             - {name: tls, mountPath: /etc/streamnb-tls, readOnly: true}
+            - {name: spill, mountPath: /spill}
       volumes:
+        # A working copy of the rows that wait for a label. Allow twice --spill-limit for each shard.
+        - name: spill
+          emptyDir: {sizeLimit: 16Gi}
         - name: config
           configMap:
             name: streamnb

@@ -131,6 +131,22 @@ tests:
             exp_annotations: *StreamnbLabelsStopped
       - {eval_time: 45m, alertname: StreamnbLabelsStopped, exp_alerts: []}
 
+  - name: rows that are left out of a sample fire; rows that expire do not
+    interval: 1m
+    input_series:
+      - {series: 'streamnb_unlabelled_rows_total{instance="full", shard="0", reason="sampled_out"}', values: 0x9 0+10x10 100x30}
+      - {series: 'streamnb_unlabelled_rows_total{instance="roomy", shard="0", reason="expired"}', values: 0+10x50}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: StreamnbWaitingRowsSampled, exp_alerts: []}
+      - eval_time: 15m
+        alertname: StreamnbWaitingRowsSampled
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: full, shard: "0", reason: sampled_out}
+            exp_annotations:
+              summary: There is no room for all the rows that wait for a label, so only a sample is learned.
+              action: The log names the cause. Raise --spill-limit, or give --spill a writable folder with room.
+      - {eval_time: 45m, alertname: StreamnbWaitingRowsSampled, exp_alerts: []}
+
   - name: 5% of rejects fire; 0.1% do not
     interval: 1m
     input_series:

@@ -58,6 +58,14 @@ groups:
           summary: Predictions go on, but labels that used to come have stopped.
           action: Check the producer of labels, and whether streamnb_label_events_total shows them expired or unmatched.
 
+      - alert: StreamnbWaitingRowsSampled
+        expr: increase(streamnb_unlabelled_rows_total{reason="sampled_out"}[15m]) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: There is no room for all the rows that wait for a label, so only a sample is learned.
+          action: The log names the cause. Raise --spill-limit, or give --spill a writable folder with room.
+
       - alert: StreamnbRejectsHigh
         expr: |
           sum without (reason) (rate(streamnb_rejects_total[5m]))

@@ -27,7 +27,7 @@ def metric_names():
 
 
 def test_prometheus_accepts_its_configuration():
-    assert "7 rules found" in output_of("promtool", "check", "config", PROMETHEUS / "prometheus.yml")
+    assert "8 rules found" in output_of("promtool", "check", "config", PROMETHEUS / "prometheus.yml")
 
 
 def test_each_alert_is_shown_both_firing_and_silent():
