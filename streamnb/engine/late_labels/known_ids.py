@@ -91,7 +91,7 @@ class KnownIds(State):
         """Give up labels whose rows will not come, but only once they keep a source of labels waiting.
 
         Age alone does not tell: a file of rare labels runs millions of rows ahead of the input. Nor does
-        being overtaken, until a whole wait has passed since. `waits` is the time in waits, or NaN without one.
+        being overtaken, until a whole wait later. `waits` is the time in waits, or NaN without one.
         """
         now = self.counters.predictions
         self.next_sweep = now + SWEEP_ROWS
