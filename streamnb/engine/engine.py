@@ -8,7 +8,7 @@ import numpy as np
 from streamnb.core.batch import Batch
 from streamnb.core.cells import type_cells
 from streamnb.core.errors import UsageError
-from streamnb.core.saved import Saved, Snapshot, load, save
+from streamnb.core.saved import Saved, SavedSection, Snapshot, load, save
 from streamnb.core.state import Floats2, Ints
 from streamnb.engine.advice import Advice
 from streamnb.engine.config import DEFAULT_MODEL, EngineConfig
@@ -16,6 +16,7 @@ from streamnb.engine.counters import Counters
 from streamnb.engine.describe import description
 from streamnb.engine.evidence_text import explain
 from streamnb.engine.late_labels.first_deadline import first_deadline, learns_at_deadlines
+from streamnb.engine.late_labels.frozen_runs import set_aside
 from streamnb.engine.late_labels.joiner import Joiner
 from streamnb.engine.late_labels.receipts import Receipts
 from streamnb.engine.late_labels.segments import SegmentFiles
@@ -54,6 +55,7 @@ class Engine(Saved):
     def _build(self, config: EngineConfig, asked: EngineConfig, files: SegmentFiles | None) -> None:
         self.config = config
         self._resumed: dict[str, Any] = {}
+        self._set_aside: dict[str, SavedSection] = {}
         self._warnings: list[str] = []
         self.labels, self.counters, store = (
             LabelBook(config.void_label),
@@ -77,15 +79,15 @@ class Engine(Saved):
         """Carry on from a snapshot. Raises StreamnbError if it does not fit."""
         engine, settings = cls.__new__(cls), snapshot.read(SETTINGS)
         engine._build(resumed_config(config, settings), config, files)
+        snapshot, engine._set_aside = set_aside(snapshot, frozen=not config.learn)
         load(engine, snapshot, SETTINGS)
         engine._resumed, engine._warnings = settings, resume_warnings(config, settings)
         engine.labels.restored()
         engine.learner.model.restored()
         engine.learner.refresh()
         engine.roles.tell_model()
-        engine.joiner.restored()
+        engine.joiner.restored(settings["label_wait"])
         engine._silence_advice.restored()
-        engine.joiner.join.keeps_rows |= settings["label_wait"] is not None
         engine._take_default_label()
         return engine
 
@@ -260,7 +262,7 @@ class Engine(Saved):
     def snapshot(self) -> Snapshot:
         """The whole state. It shares arrays with the engine, so encode it before the next step."""
         self.joiner.prepare_to_save()
-        return save(self).adding(SETTINGS, self._settings())
+        return Snapshot(save(self).sections | self._set_aside).adding(SETTINGS, self._settings())
 
     def stats(self) -> EngineStats:
         store = self.joiner.store

@@ -120,7 +120,9 @@ def _same_class(first: str | None, second: str | None) -> bool:
 
 def _waiting(config: EngineConfig, saved: dict[str, Any]) -> dict[str, Any]:
     given = {name: value for name in _WAITING if (value := getattr(config, name)) is not None}
-    return {name: saved.get(name) for name in _WAITING} | given
+    kept = {name: value for name in _WAITING if (value := saved.get(name)) is not None}
+    # A frozen run's are its own, where a learning run has left any.
+    return dict.fromkeys(_WAITING) | (kept | given if config.learn else given | kept)
 
 
 def _meaning(name: str, value: Any) -> object:

@@ -366,9 +366,9 @@ def test_a_frozen_run_leaves_the_labels_that_wait_for_their_deadline():
     answers(engine, [{"id": 1, "x": 1}, {"id": 2, "x": 2}, {"id": 1, "y": "fraud"}])
     frozen = resumed(engine, EngineConfig(learn=False))
     answers(frozen, [{"x": 3}, {"id": 3, "x": 3}, {"id": 3, "y": "fine"}])
-    assert counts(frozen, "pending", "scored") == (2, 1)
+    assert counts(frozen, "pending", "scored") == (3, 1)
     thawed = resumed(frozen, EngineConfig())
-    answers(thawed, [{"x": 3}] * 5)
+    answers(thawed, [{"x": 3}] * 6)
     assert thawed.classes == ("fraud", "fine")
 
 

@@ -2,6 +2,7 @@
 
 from streamnb.core.kernel import inner
 from streamnb.engine.late_labels.event_clock import take_time
+from streamnb.engine.late_labels.frozen_runs import rows_waited
 from streamnb.engine.late_labels.join_state import Join
 from streamnb.engine.late_labels.silence import (
     distrusts,
@@ -38,7 +39,11 @@ def overdue(join: Join, oldest: int, age: int, predicting: bool) -> bool:
         return False
     join.oldest_number = join.counters.predictions - age
     if not len(join.times):
-        return predicting and age > join.wait_rows
+        return (
+            predicting
+            and age > join.wait_rows
+            and rows_waited(join.frozen, age, join.counters.predictions) > join.wait_rows
+        )
     clock, waiting = join.clock, join.waiting
     join.oldest_start = start_of_oldest(clock.starts, ticket_of(waiting, oldest), time_of(waiting, oldest))
     return clock.now - join.oldest_start > clock.wait

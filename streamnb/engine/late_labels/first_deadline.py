@@ -10,7 +10,7 @@ from streamnb.engine.stats import Deadline
 def learns_at_deadlines(join: Join) -> bool:
     """Whether rows are waiting to be learned at their deadline."""
     has_wait = join.wait_rows < NEVER or join.clock.wait < NEVER
-    return join.learns and join.default != NO_LABEL and has_wait and join.waiting.rows > 0
+    return not join.frozen.active and join.default != NO_LABEL and has_wait and join.waiting.rows > 0
 
 
 def first_deadline(join: Join) -> Deadline | None:

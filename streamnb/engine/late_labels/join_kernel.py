@@ -9,9 +9,22 @@ from streamnb.engine.late_labels.deadlines import (
     overdue,
     pass_time,
 )
+from streamnb.engine.late_labels.frozen_join import (
+    catch_up,
+    correct_score,
+    finished_key,
+    is_copy_of,
+    must_go,
+    must_stay,
+    needs_only_prediction,
+    note_label_kept,
+    score_and_keep,
+    settle_row,
+)
+from streamnb.engine.late_labels.frozen_runs import settle
 from streamnb.engine.late_labels.join_state import NEVER, Join
 from streamnb.engine.late_labels.known_ids import EXPIRED, LABELLED, SAMPLED_OUT, finish, note_met
-from streamnb.engine.late_labels.label_or_row import ROW, label_or_row, note_label, note_row
+from streamnb.engine.late_labels.label_or_row import ROW, SAME_ROW, label_or_row, note_label, note_row
 from streamnb.engine.late_labels.odd_labels import (
     claim_early_label,
     finish_release,
@@ -33,11 +46,15 @@ from streamnb.engine.late_labels.waiting_rows import (
     has_room,
     hold,
     is_crowded,
+    is_nearly_crowded,
     is_pushed_out,
+    is_scored,
     key_of,
     label_of,
+    mark_scored,
     next_labelled_on_disk,
     oldest_row,
+    oldest_unscored,
     set_label,
     set_time,
     ticket_of,
@@ -48,7 +65,7 @@ from streamnb.engine.roles.row_roles import fingerprint
 from streamnb.engine.steps import NO_RECEIPT, Steps, add_step, attach_receipt, copy_row
 
 # Why `join_rows` stopped.
-DONE, STEPS_FULL, NO_ROOM, CROWDED, EARLY_FULL, SWEEP, ON_DISK = range(7)
+DONE, STEPS_FULL, NO_ROOM, NEARLY_CROWDED, CROWDED, EARLY_FULL, SWEEP, ON_DISK = range(8)
 # So many labels that came after their rows had been pushed out prove that rows should wait longer.
 _LATE_LABELS = 10
 
@@ -61,7 +78,7 @@ def pass_through(join: Join, steps: Steps, start: int, stop: int, serve: bool) -
         if serve and roles.supervised and roles.id_key[row] != NO_KEY:
             if label_or_row(join.id_use, row, -1, 0) != ROW:
                 return row
-            note_row(join.id_use, row, -1, 0)
+            note_row(join.id_use, row, -1, 0, join.frozen.active)
         void = roles.label[row] == VOID
         steps.slot[row], steps.row[row] = NO_LABEL if void else roles.label[row], row
         attach_receipt(steps, row, NO_RECEIPT)
@@ -72,7 +89,7 @@ def pass_through(join: Join, steps: Steps, start: int, stop: int, serve: bool) -
             counters.late_labels += 1
         elif serve:
             counters.predictions += 1
-            finish(join.ids, steps, row, roles.id_key[row], LABELLED, steps.slot[row])
+            finish(join.ids, steps, row, finished_key(join, roles.id_key[row]), LABELLED, steps.slot[row])
         else:
             counters.unserved += 1
     return stop
@@ -84,6 +101,12 @@ def _release(join: Join, entry: int) -> bool:
     waiting, counters = join.waiting, join.counters
     ticket = ticket_of(waiting, entry)
     label = label_at_release(join, ticket, label_of(waiting, entry))
+    if label != VOID and join.frozen.active:
+        return score_and_keep(join, entry)
+    if must_go(join, entry):
+        counters.expired_rows += 1
+        discard(waiting, entry)
+        return True
     slot = label if label != NO_LABEL else label_for_silence(join, ticket)
     if slot == NO_LABEL and join.default != NO_LABEL:
         counters.distrusted_rows += 1
@@ -98,14 +121,16 @@ def _release(join: Join, entry: int) -> bool:
         join.text_end = text_end
         counters.default_labels += label == NO_LABEL
         note_learned(join, ticket, slot)
-        add_step(join.steps, -1, slot, entry, ticket)
+        add_step(join.steps, -1, slot, -1 if is_scored(waiting, entry) else entry, ticket)
+    if slot != NO_LABEL:
+        settle_row(join, entry)
     finish_release(join, key_of(waiting, entry), ticket, EXPIRED if label == NO_LABEL else LABELLED, slot)
     discard(waiting, entry)
     return True
 
 
 @inner
-def _predict(join: Join, row: int, earlier: int, features: int) -> int:
+def _predict(join: Join, row: int, earlier: int, features: int, may_wait: bool) -> int:
     """Serve a row, and keep it if it must wait. `earlier` waits under its id. `DONE` if it fits."""
     batch, roles, waiting, counters = join.batch, join.roles, join.waiting, join.counters
     text_end = copy_row(batch, row, join.steps.work, join.text_end)
@@ -117,13 +142,28 @@ def _predict(join: Join, row: int, earlier: int, features: int) -> int:
     join.text_end = text_end
 
     key, defaults = roles.id_key[row], join.default != NO_LABEL
-    if key != NO_KEY:
-        note_row(join.id_use, row, earlier, features)
-    slot = claim_early_label(join.ids, key, roles.label[row])
-    waits = defaults or (join.delay > 0 if slot != NO_LABEL else key != NO_KEY)
+    frozen, slot = join.frozen.active, int(roles.label[row])
+    known = needs_only_prediction(join, key, earlier, features)
+    if key != NO_KEY and not known:
+        note_row(join.id_use, row, earlier, features, frozen)
+    if known or not may_wait:
+        left_out = not known and (defaults or (key != NO_KEY and slot == NO_LABEL))
+        join.frozen.left_out += left_out
+        counters.expired_rows += left_out
+        add_step(join.steps, row, NO_LABEL if known or defaults else max(slot, NO_LABEL), -1, -1)
+        counters.predictions += 1
+        return DONE
+
+    early_labels = counters.early_waiting
+    slot = claim_early_label(join.ids, key, slot)
+    # A frozen run leaves a label that came by id on its row, as it does when the row comes first.
+    keeps_label = frozen and counters.early_waiting < early_labels
+    waits = defaults or keeps_label or (join.delay > 0 if slot != NO_LABEL else key != NO_KEY)
     if slot == VOID:
         counters.voided_rows += 1
         waits, slot = False, NO_LABEL
+        if keeps_label:
+            settle(join.frozen, key ^ features)
     if earlier >= 0 and features == 0:
         # A bare id, as in a blank line of a table of labels, must not cost the row that waits under it.
         waits, key = False, NO_KEY
@@ -135,7 +175,7 @@ def _predict(join: Join, row: int, earlier: int, features: int) -> int:
             discard(waiting, earlier)
 
     entry = ticket = -1
-    only_delayed = slot != NO_LABEL and not defaults
+    only_delayed = slot != NO_LABEL and not (defaults or keeps_label)
     outcome, rank = LABELLED, sample_rank(key, counters.predictions)
     if waits and not only_delayed and rank >= join.share:
         counters.sampled_out += 1
@@ -149,6 +189,7 @@ def _predict(join: Join, row: int, earlier: int, features: int) -> int:
         if len(join.times):
             set_time(waiting, entry, join.clock.latest)
     add_step(join.steps, row, NO_LABEL if waits else slot, entry, ticket)
+    finished = finished if keeps_label else finished_key(join, finished)
     finish(join.ids, join.steps, join.steps.work.batch.rows - 1, finished, outcome, slot)
     counters.predictions += 1
     return DONE
@@ -164,16 +205,37 @@ def _wants_disk(join: Join) -> bool:
     forgotten = counters.expired_rows > len(ids.finished.keys)
     never_met = forgotten and counters.predictions - ids.last_early_join > len(ids.finished.keys)
     late = counters.expired_labels + (counters.early_waiting if never_met else 0)
-    return join.keeps_rows or join.waiting.disk_rows > 0 or late >= _LATE_LABELS
+    holds_labels = join.frozen.active and counters.late_labels > 0
+    return join.keeps_rows or holds_labels or join.waiting.disk_rows > 0 or late >= _LATE_LABELS
+
+
+@inner
+def _take_label(join: Join, entry: int, slot: int) -> None:
+    """For a row that waits."""
+    waiting = join.waiting
+    first, scored = label_of(waiting, entry) == NO_LABEL, is_scored(waiting, entry)
+    if first:
+        note_first_label(join, slot, True)
+        note_label_kept(join, entry, slot)
+    slot = slot if first else second_label(join, label_of(waiting, entry), slot)
+    set_label(waiting, entry, slot)
+    if scored and slot != VOID:
+        mark_scored(waiting, entry)
+    at_once = first and join.default == NO_LABEL and not (scored and join.frozen.active)
+    if slot == VOID or (at_once and has_matured(waiting, entry)):
+        join.ready = entry
 
 
 @kernel
 def join_rows(join: Join) -> int:
     """Add steps for the records in hand. After any stop but `DONE`, see to the cause and call again."""
     roles, waiting, ids, counters = join.roles, join.waiting, join.ids, join.counters
-    defaults = join.default != NO_LABEL
+    defaults, frozen = join.default != NO_LABEL, join.frozen.active
     # Each turn releases one row that is due, or else takes one record.
-    while join.steps.work.batch.rows < len(join.steps.slot):
+    # In a frozen run a label may correct two scores, so a turn needs room for two steps.
+    while join.steps.work.batch.rows + 1 < len(join.steps.slot):
+        if not frozen and (join.frozen.reports or join.frozen.next_receipt >= 0) and catch_up(join):
+            continue
         due = join.ready
         if due < 0 and waiting.unswept >= 0:
             due = next_labelled_on_disk(waiting)
@@ -183,7 +245,9 @@ def join_rows(join: Join) -> int:
             age = age_of(waiting, waiting.matured, counters.predictions)
             if age <= join.delay:
                 break
-            held = defaults or counters.predictions - age < join.held_before
+            held = defaults or (
+                frozen and (must_stay(join, waiting.matured) or is_scored(waiting, waiting.matured))
+            )
             if label_of(waiting, waiting.matured) >= 0 and not held:
                 due = waiting.matured
             else:
@@ -201,25 +265,41 @@ def join_rows(join: Join) -> int:
                 features = 0 if late else fingerprint(roles, row)
                 if slot != NO_LABEL and not late:
                     reason = label_or_row(join.id_use, row, entry, features)
+                    if reason == SAME_ROW and not counters.resent and is_copy_of(join, entry, features):
+                        # The row brought its label to a frozen run too.
+                        reason = ROW if label_of(waiting, entry) == slot else SAME_ROW
                     late = reason != ROW
             # Time waits for room to be made, as it would had the batch ended before this record.
             if join.timed_row < row and not roles.labels_only and not is_crowded(waiting):
                 join.timed_row = row
                 pass_time(join, row, late)
 
+        may_wait = True
         if due < 0:
             oldest = oldest_row(waiting)
             if oldest == NOT_LOADED:
                 return ON_DISK
             pushed_out, crowded = is_pushed_out(waiting, oldest), is_crowded(waiting)
+            if frozen and must_stay(join, oldest):
+                may_wait, crowded = not is_nearly_crowded(waiting), False
+                if not may_wait and _wants_disk(join):
+                    return NEARLY_CROWDED
             if crowded and not pushed_out:
-                has_wait = join.wait_rows < NEVER or len(join.times) > 0
+                has_wait = not frozen and (join.wait_rows < NEVER or len(join.times) > 0)
                 if has_wait or oldest < 0 or waiting.spilled.rows or _wants_disk(join):
                     return CROWDED
+            if frozen and (crowded or pushed_out):
+                counters.expired_rows += 1
+                discard(waiting, oldest)
+                continue
+            if frozen:
+                oldest = oldest_unscored(waiting) if defaults else -1
+                if oldest == NOT_LOADED:
+                    return ON_DISK
             if oldest >= 0:
                 age = age_of(waiting, oldest, counters.predictions)
                 over = overdue(join, oldest, age, row < join.stop and not late)
-                if pushed_out or crowded or (over and not label_may_be_unread(join)):
+                if pushed_out or crowded or must_go(join, oldest) or (over and not label_may_be_unread(join)):
                     due = oldest
                     widen_sample(join, age)
 
@@ -235,23 +315,19 @@ def join_rows(join: Join) -> int:
         if counters.early_waiting and counters.predictions >= ids.next_sweep:
             return SWEEP
         if not late:
-            status = _predict(join, row, entry, features)
+            status = _predict(join, row, entry, features, may_wait)
             if status != DONE:
                 return status
         elif slot == NO_LABEL:
             counters.unmatched_labels += 1
+        elif frozen and correct_score(join, key, slot, entry):
+            counters.repeated_labels += 1
         elif entry < 0:
             stray_label(join, key, slot)
         else:
             if roles.labels_only:
                 note_met(ids, ids.early.used)
-            first = label_of(waiting, entry) == NO_LABEL
-            if first:
-                note_first_label(join, slot, True)
-            slot = slot if first else second_label(join, label_of(waiting, entry), slot)
-            set_label(waiting, entry, slot)
-            if slot == VOID or (first and has_matured(waiting, entry) and not defaults):
-                join.ready = entry
+            _take_label(join, entry, slot)
         if reason != ROW:
             note_label(join.id_use, row, reason, entry, features)
         counters.late_labels += late

@@ -5,6 +5,7 @@ from streamnb.core.sections import Section
 from streamnb.core.state import Floats, State
 from streamnb.engine.counters import Counters
 from streamnb.engine.late_labels.clock_state import EventClock
+from streamnb.engine.late_labels.frozen_runs import FrozenRuns
 from streamnb.engine.late_labels.known_ids import KnownIds
 from streamnb.engine.late_labels.label_or_row import IdUse
 from streamnb.engine.late_labels.silence import Silence
@@ -21,15 +22,14 @@ class Join(State):
     waiting: WaitingRows
     ids: KnownIds
     id_use: IdUse
+    frozen: FrozenRuns
     counters: Counters
     clock: EventClock
     silence: Silence
 
-    learns: bool
     delay: int
     wait_rows: int
     default: int  # the slot of `--default-label`, or `NO_LABEL`
-    held_before: int  # rows predicted before so many keep the labels that they hold
     most_rows: int
     most_bytes: int
     keeps_rows: bool  # they are not to leave for lack of memory alone

@@ -12,10 +12,11 @@ from streamnb.core.errors import UsageError
 from streamnb.core.hashing import column_key
 from streamnb.core.saved import Saved
 from streamnb.core.sections import At, Section
-from streamnb.engine.config import EngineConfig
+from streamnb.engine.config import EngineConfig, Wait
 from streamnb.engine.counters import Counters
 from streamnb.engine.late_labels import join_kernel
 from streamnb.engine.late_labels.clock_state import EventClock
+from streamnb.engine.late_labels.frozen_runs import FrozenRuns
 from streamnb.engine.late_labels.join_state import NEVER, Join
 from streamnb.engine.late_labels.known_ids import KnownIds
 from streamnb.engine.late_labels.label_or_row import IdUse
@@ -56,7 +57,9 @@ class Joiner(Saved):
         join.roles, join.waiting, join.counters = roles, store.table, counters
         join.ids = KnownIds(counters, receipts)
         join.id_use = IdUse(roles, store.table, join.ids)
-        join.default, join.delay, join.learns = NO_LABEL, config.delay, config.learn
+        join.frozen = FrozenRuns()
+        join.frozen.begin(not config.learn, 0)
+        join.default, join.delay = NO_LABEL, config.delay
         join.wait_rows = int(min(wait.amount, NEVER)) if wait and not self._timed else NEVER
         join.clock = EventClock(wait.amount if wait and self._timed else math.inf)
         join.most_rows, join.most_bytes = config.pending_rows, config.pending_bytes
@@ -74,6 +77,8 @@ class Joiner(Saved):
             self._timed
             or join.default != NO_LABEL
             or bool(join.waiting.rows or join.delay or counters.early_waiting or counters.resent)
+            or join.frozen.settled.used > 0
+            or join.frozen.next_receipt >= 0
         )
 
     @property
@@ -90,16 +95,20 @@ class Joiner(Saved):
         self.store.prepare_to_save()
         self._saved_names = list(self._names.values())
 
-    def restored(self) -> None:
+    def restored(self, saved_wait: str | None) -> None:
         join = self.join
         join.ids.restored()
         join.id_use.restored()
         self._names = {column_key(name): name for name in self._saved_names}
-        if not self._config.learn and not self._config.delay:
-            # Labels that earlier runs hold back for a deadline are left for a run that can learn them.
-            join.held_before = join.counters.predictions
-        elif self._config.default_label is None:
+        join.frozen.begin(not self._config.learn, join.counters.predictions)
+        if self._config.learn and join.frozen.runs:
+            join.frozen.next_receipt = 0
+        if self._config.learn and self._config.default_label is None:
             join.waiting.unswept = 0
+        join.keeps_rows |= saved_wait is not None
+        if self._config.wait is None and saved_wait and (wait := Wait.parse(saved_wait)).unit == "seconds":
+            # A frozen run keeps the time for the deadlines of the next learning one.
+            self._timed, join.clock.wait = True, wait.amount
         if self._config.wait is None or self.store.limit_was_raised:
             join.share = 1.0
         if not self.store.restored(self._timed):
@@ -153,6 +162,8 @@ class Joiner(Saved):
                 self.store.memory.make_room(join.room_needed)
             elif status == join_kernel.CROWDED:
                 self._relieve()
+            elif status == join_kernel.NEARLY_CROWDED and not self.store.spill():
+                join.waiting.next_spill = join.counters.predictions + join.most_rows
             elif status == join_kernel.ON_DISK:
                 self.store.load(join.roles.id_key[join.row : stop])
             elif status == join_kernel.EARLY_FULL:
@@ -162,6 +173,12 @@ class Joiner(Saved):
 
     def take_warnings(self) -> list[str]:
         """Each kind is given once."""
+        if self.join.frozen.left_out:
+            self._warnings.setdefault(
+                "frozen",
+                "there is no room for more waiting rows, and --no-learn pushes out none of a learning run's:"
+                " every row is still predicted, but not all are kept for their labels",
+            )
         warnings = [message for message in self._warnings.values() if message]
         if warnings:
             self._warnings = dict.fromkeys(self._warnings, "")
@@ -192,6 +209,8 @@ class Joiner(Saved):
     def _event_times(self, batch: Batch) -> np.typing.NDArray[np.float64]:
         column = self._config.time
         if column is None and not len(batch.time):
+            if not self._config.timed:
+                return np.full(batch.rows, np.nan)
             raise UsageError(f"--label-wait {self._config.label_wait} needs --time, the column of event time")
         if column is None:
             return batch.time
@@ -218,7 +237,7 @@ class Joiner(Saved):
         if not waiting.matured:
             raise UsageError(f"--delay {join.delay} holds more than the pending store does ({size})")
         cause = store.failure or f"--spill-limit {store.limit / 2**20:g}MiB is reached"
-        if self._config.wait is not None:
+        if self._config.wait is not None and self._config.learn:
             thin_sample(join, store)
             outcome = "only a hash sample of the ids waits and is learned"
         else:

@@ -82,6 +82,11 @@ def _returned(use: IdUse, key: int) -> int:
 
 
 @inner
+def names_devices(use: IdUse) -> bool:
+    return 2 * use.recurred > use.ids
+
+
+@inner
 def label_or_row(use: IdUse, row: int, entry: int, features: int) -> int:
     """`entry` waits under the record's id, and `features` is its fingerprint. It changes nothing."""
     key, waiting, known, waits = use.roles.id_key[row], use.waiting, use.known, entry >= 0
@@ -89,7 +94,7 @@ def label_or_row(use: IdUse, row: int, entry: int, features: int) -> int:
         return SAME_ROW
     if not waits and known.counters.resent > 0 and find(known.finished, key ^ features) >= 0:
         return SAME_ROW
-    if 2 * use.recurred > use.ids:
+    if names_devices(use):
         return ROW
 
     finished = find(known.finished, key)
@@ -141,17 +146,21 @@ def note_label(use: IdUse, row: int, reason: int, entry: int, features: int) -> 
 
 
 @inner
-def note_row(use: IdUse, row: int, earlier: int, features: int) -> None:
+def note_row(use: IdUse, row: int, earlier: int, features: int, frozen: bool) -> None:
     """Call as a row with an id is served. `earlier` waits under that id."""
     roles, columns, notes = use.roles, use.columns, use.returned.notes
-    if earlier < 0 and find(use.known.finished, roles.id_key[row]) < 0:
+    labelled = roles.label[row] != NO_LABEL
+    finished = earlier < 0 and find(use.known.finished, roles.id_key[row]) >= 0
+    if frozen and (labelled or finished):
+        # Scoring what has been learned, or will be, says nothing of ids.
+        return
+    if earlier < 0 and not finished:
         use.ids += 1
-    elif earlier < 0 or (features != 0 and features != fingerprint_of(use.waiting, earlier)):
+    elif finished or (features != 0 and features != fingerprint_of(use.waiting, earlier)):
         returned = _returned(use, roles.id_key[row])
         use.recurred += 1 - notes[returned, _RECURRED]
         notes[returned, _RECURRED], notes[returned, _VERSIONS] = 1, 0
 
-    labelled = roles.label[row] != NO_LABEL
     if not labelled and not use.unlabelled:
         # What came before may have been labels for older rows, or a history that has their fields.
         forget_rows(columns)

@@ -60,6 +60,7 @@ class MemoryRows(Saved):
         if self.rows < table.index.used:
             entries = np.flatnonzero(table.index.used_notes[:, LABEL] != GONE)
             table.oldest, table.matured = 0, int(np.searchsorted(entries, table.matured))
+            table.unscored = 0
             if table.timed_entries:
                 table.used_times, table.timed_entries = table.times[entries], len(entries)
             table.index.keep(entries)

@@ -63,14 +63,14 @@ def _correct(join: Join, entry: int, key: int, slot: int) -> bool:
     if former == NO_LABEL:
         return False
     notes, kept = receipts.notes[receipt], belongs_to(receipts, receipt, key)
-    if slot == former and not (kept and notes[STAGE] == OUTDATED and join.learns):
+    if slot == former:
         return False
     if kept and notes[STAGE] >= 0:
         notes[SLOT] = slot
         join.counters.corrected_labels += 1
     elif kept and slot != VOID:
         # The learner counts it, since only the model knows whether it still has the row.
-        notes[SLOT], notes[STAGE] = slot, USED if join.learns else OUTDATED
+        notes[SLOT], notes[STAGE] = slot, OUTDATED if join.frozen.active else USED
         add_correction(join.steps, receipt, slot)
     else:
         join.counters.expired_labels += 1

@@ -15,7 +15,7 @@ from streamnb.engine.late_labels.memory_rows import LOADED_ROWS, MemoryRows
 from streamnb.engine.late_labels.segments import ROW_BYTES_ON_DISK, NoRoomError, SegmentFiles
 from streamnb.engine.late_labels.spilled_index import key_at, label_at
 from streamnb.engine.late_labels.spilled_rows import SpilledRows
-from streamnb.engine.late_labels.waiting_rows import LABEL, NOTES, SIZE, WaitingRows
+from streamnb.engine.late_labels.waiting_rows import LABEL, NOTES, SCORED, SIZE, WaitingRows
 from streamnb.engine.roles.label_book import NO_LABEL
 
 # While rows spill, memory holds this fraction of what it may, since all of that is written with each save.
@@ -88,6 +88,8 @@ class WaitingStore(Saved):
             ]
             if table.unswept >= 0:
                 wanted.append(spilled.next_labelled(table.unswept, ahead))
+            elif table.unscored_on_disk:
+                wanted.append(spilled.next_waiting(table.unscored_on_disk, ahead))
             if self._load(np.unique(np.concatenate(wanted)), needed=ahead == 1):
                 return
 
@@ -105,8 +107,9 @@ class WaitingStore(Saved):
     def forget_label(self, slot: int) -> None:
         """Take this label away from the rows that hold it."""
         labels = self.table.index.used_notes[:, LABEL]
-        labels[labels == slot] = NO_LABEL
-        self.table.spilled.replace_label(slot, NO_LABEL)
+        for flag in (0, SCORED):
+            labels[labels == slot + flag] = NO_LABEL + flag
+            self.table.spilled.replace_label(slot + flag, NO_LABEL + flag)
         self._unload()
 
     def prepare_to_save(self) -> None:
@@ -166,7 +169,7 @@ class WaitingStore(Saved):
 
     def _unload(self) -> None:
         """Call before positions change."""
-        self.table.pushed_out = 0
+        self.table.pushed_out = self.table.unscored_on_disk = 0
         if self.table.loaded.used:
             _take_loaded(self.table, np.zeros(0, np.int64))
 

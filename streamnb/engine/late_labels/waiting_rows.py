@@ -1,5 +1,6 @@
 """What kernels can do with the rows that wait for a label. Only a store knows how a row is held."""
 
+from streamnb.core import limits
 from streamnb.core.batch import Batch
 from streamnb.core.kernel import inner
 from streamnb.core.key_index import NO_KEY, KeyIndex, add, find, unlink
@@ -22,6 +23,8 @@ PREDICTION_NOTES = 8
 NOTES = _PREDICTION + PREDICTION_NOTES
 # In place of an entry: the row is on disk. Stop for the store to load it, and ask again.
 NOT_LOADED = -2
+# Added to the label of a row that a frozen run has scored.
+SCORED = 2 * limits.CLASSES
 # What a row is charged for its notes, key and links.
 ROW_BYTES = 4 * NOTES + 16
 
@@ -55,6 +58,9 @@ class WaitingRows(State):
     loaded_data: Bytes
     missed: int  # the position of the row that was last asked for in vain
     unswept: int  # where to look on disk for rows that hold a label, or -1
+    # Every entry, and every position on disk, before these has gone or been scored.
+    unscored: int
+    unscored_on_disk: int
     pushed_out: int  # the rows on disk before this position must leave
     disk_rows: int  # about how many the disk may hold
     next_spill: int  # the store will not try again until so many rows have been predicted
@@ -109,6 +115,12 @@ def discard(waiting: WaitingRows, entry: int) -> None:
 @inner
 def is_crowded(waiting: WaitingRows) -> bool:
     return waiting.rows - waiting.spilled.rows > waiting.most_rows or waiting.bytes > waiting.most_bytes
+
+
+@inner
+def is_nearly_crowded(waiting: WaitingRows) -> bool:
+    rows = waiting.rows - waiting.spilled.rows
+    return rows >= waiting.most_rows or 64 * waiting.bytes > 63 * waiting.most_bytes
 
 
 @inner
@@ -186,7 +198,7 @@ def key_of(waiting: WaitingRows, entry: int) -> int:
 @inner
 def label_of(waiting: WaitingRows, entry: int) -> int:
     """A slot, `NO_LABEL` or `GONE`."""
-    return int(waiting.index.notes[entry, LABEL])
+    return int(waiting.index.notes[entry, LABEL] - SCORED * is_scored(waiting, entry))
 
 
 @inner
@@ -194,6 +206,32 @@ def set_label(waiting: WaitingRows, entry: int, slot: int) -> None:
     waiting.index.notes[entry, LABEL] = slot
     if entry >= waiting.first_loaded:
         set_label_at(waiting.spilled, _position_of(waiting, entry), slot)
+
+
+@inner
+def is_scored(waiting: WaitingRows, entry: int) -> bool:
+    return bool(waiting.index.notes[entry, LABEL] >= limits.CLASSES)
+
+
+@inner
+def mark_scored(waiting: WaitingRows, entry: int) -> None:
+    """Until its label is set again."""
+    set_label(waiting, entry, label_of(waiting, entry) + SCORED)
+
+
+@inner
+def oldest_unscored(waiting: WaitingRows) -> int:
+    """As `oldest_row`."""
+    while waiting.unscored_on_disk < waiting.spilled.used:
+        label = label_at(waiting.spilled, waiting.unscored_on_disk)
+        if label != GONE and label < limits.CLASSES:
+            return _entry_at(waiting, waiting.unscored_on_disk)
+        waiting.unscored_on_disk += 1
+    while waiting.unscored < waiting.matured:
+        if label_of(waiting, waiting.unscored) != GONE and not is_scored(waiting, waiting.unscored):
+            return waiting.unscored
+        waiting.unscored += 1
+    return -1
 
 
 @inner

@@ -55,6 +55,8 @@ def keep_score(scores: RunningScores, steps: Steps, start: int, stop: int, class
 @inner
 def _correct(scores: RunningScores, receipt: int, truth: int, classes: int) -> None:
     slots, per_class = scores.served_as.slots[receipt], scores.per_class
+    if slots[PRESENT] == NO_LABEL:
+        return
     former, slots[PRESENT] = int(slots[PRESENT]), truth
     per_class[former, LABELLED] -= 1
     per_class[truth, LABELLED] += 1

@@ -257,6 +257,9 @@ def score_steps(scores: RunningScores, steps: Steps, start: int, stop: int, clas
             baselines = prediction_note(waiting, entry, _BASELINES)
             delay = age_of(waiting, entry, scores.served) - 1
         else:
+            if truth != NO_LABEL and steps.receipt[step] != NO_RECEIPT:
+                # A frozen run has scored it, and that stands.
+                open_receipt(served, steps.receipt[step], NO_LABEL)
             continue
         if truth == NO_LABEL:
             continue

@@ -1,4 +1,4 @@
-"""The sections that tell a label with fields from a row, for a state that has none."""
+"""The sections on how ids are used and on frozen runs, for a state that has none."""
 
 from typing import Any
 
@@ -15,6 +15,8 @@ def add_sections(_: dict[str, Any], sections: dict[str, SavedSection]) -> None:
     unlabelled = max(counters["predictions"] - counters["learned"], 0) + counters["late_labels"]
     sections["id_use"] = SavedSection(1, {**use, "unlabelled": unlabelled, **_empty_index("returned", 3)})
     sections["row_columns"] = SavedSection(1, {**_empty_index("columns", 2), "rows": 0, "squares": 0})
+    runs = {"runs": 0, "spans": np.zeros((16, 3), np.int64), "left_out": 0, "reports": 0}
+    sections["frozen_runs"] = SavedSection(1, runs | _empty_index("settled", 1))
 
 
 def _empty_index(name: str, notes: int) -> dict[str, Any]:
