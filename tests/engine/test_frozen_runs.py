@@ -82,7 +82,15 @@ def test_labels_sent_to_a_frozen_run_are_learned_and_scored_once(wait, told, aga
 
 @WAITS
 @TOLD
-@pytest.mark.parametrize("again", ["nothing", "rows", "labels", "both", "labels ahead"])
+@pytest.mark.parametrize(
+    "again",
+    [
+        "nothing",
+        "both",
+        "labels ahead",
+        *(pytest.param(part, marks=pytest.mark.soak) for part in ("rows", "labels")),
+    ],
+)
 def test_rows_that_a_frozen_run_served_are_learned_and_scored_once(wait, told, again):
     records, control = payments(200, 400, bool(wait)), started(wait)
     answers(control, records)
@@ -210,6 +218,7 @@ def test_a_labelled_file_that_was_scored_can_be_learned(wait, told):
     assert outcome(engine, wait)[0] == outcome(control, wait)[0]
 
 
+@pytest.mark.soak
 def test_a_file_of_labels_is_learned_after_a_frozen_run_has_read_it(tmp_path):
     records = payments(0, 100)
     (tmp_path / "labels.jsonl").write_text(json_lines(labels_of(records)))

@@ -144,7 +144,8 @@ class ColumnRoles(State):
         if self.gap < 200 or first_wait or not self._needs_label() or self._config.label_source:
             self._told_vanished &= self.gap > 0
         elif not self.label_seen:
-            if not self._told_vanished:
+            # The names include those of records that were parsed with these, and are still to come.
+            if not self._told_vanished and self.label not in names:
                 self._told_vanished = True
                 self._warnings.append(f"{self._without_labels()}: {self._no_label(self._first_names)}")
         elif self.gap > 10 * self.longest_gap:
