@@ -150,6 +150,7 @@ class Joiner(Saved):
         join.batch, join.row, join.stop = batch, start, stop
         self._learn_names(batch.names)
         self.store.disk.open()
+        self.store.look_ahead(join.roles.id_key[start:stop])
         status = -1
         while status != join_kernel.DONE:
             planned = self._empty_batch()

@@ -86,6 +86,17 @@ class MemoryRows(Saved):
         notes[:, LABEL] = GONE
         self.make_room(0)
 
+    def give_back_memory(self) -> None:
+        """Fresh arrays take memory only as far as rows reach. There must be no gaps."""
+        table, index = self.table, self.table.index
+        keys, notes, times, data = index.used_keys, index.used_notes, table.used_times, table.used_data
+        for owner, names in ((index, ("keys", "notes", "older")), (table, ("times", "data"))):
+            for name in names:
+                setattr(owner, name, np.zeros(getattr(owner, name).shape, getattr(owner, name).dtype))
+        index.used_keys, index.used_notes, table.used_times, table.used_data = keys, notes, times, data
+        index.newest[:] = 0
+        index.relink()
+
     def restored(self, timed: bool) -> bool:
         """`timed` says whether waits are now durations. Returns whether each row has the time for that."""
         table = self.table

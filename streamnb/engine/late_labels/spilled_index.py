@@ -12,6 +12,8 @@ GONE = -2  # in place of a label
 # A mark is a row's label, counted from the lowest, and this bit once the row has given up its id.
 NAMELESS = 1 << 14
 GONE_MARK = GONE - VOID
+# Few chains are longer.
+_SHARED_STEPS = 4
 
 
 class SpilledIndex(State):
@@ -41,7 +43,7 @@ class SpilledIndex(State):
                 kept = getattr(self, name)[: self.used]
                 setattr(self, name, np.zeros(2 * rows, kept.dtype))
                 getattr(self, name)[: self.used] = kept
-        if (buckets := 1 << (rows * 3 // 4).bit_length()) > len(self.newest):
+        if (buckets := 1 << (rows // 2).bit_length()) > len(self.newest):
             self.newest = np.zeros(buckets, np.int32)
             _link(self, 0)
 
@@ -112,8 +114,18 @@ def find_position(index: SpilledIndex, key: int) -> int:
 
 @kernel
 def _find_all(index: SpilledIndex, keys: Longs, positions: Longs) -> None:
+    """It takes a step along every chain in turn, so that the waits for memory overlap."""
     for place in range(len(keys)):
-        positions[place] = find_position(index, keys[place])
+        positions[place] = index.newest[keys[place] & (len(index.newest) - 1)] - 1
+    for _ in range(_SHARED_STEPS):
+        for place in range(len(keys)):
+            position = max(positions[place], 0)
+            following = index.older[position] - 1
+            stays = (positions[place] < 0) | (index.keys[position] == keys[place])
+            positions[place] = positions[place] if stays else following
+    for place in range(len(keys)):
+        if positions[place] >= 0:
+            positions[place] = find_position(index, keys[place])
 
 
 @kernel

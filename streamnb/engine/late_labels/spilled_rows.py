@@ -87,7 +87,7 @@ class SpilledRows(Saved):
             finished += 1
         if finished:
             start = int(bounds[finished])
-            if 8 * start >= index.used:
+            if 16 * start >= index.used:
                 index.drop_first(start)
                 start = 0
             self._arrange(self._segments[finished:], start)

@@ -72,10 +72,17 @@ class WaitingStore(Saved):
         self._set_spilling(2 * spilled > self.memory.rows and spilled == table.matured)
         if spilled:
             self.memory.drop_spilled(spilled)
+        if self._spilling and not was_spilling:
+            self.memory.give_back_memory()
         return spilled > 0 or was_spilling
 
     def push_out_oldest_segment(self) -> None:
         self.table.pushed_out = self.disk.end_of_oldest_segment
+
+    def look_ahead(self, keys: Longs) -> None:
+        """Looking up the coming ids together brings what a kernel will need into the processor's cache."""
+        if self.table.spilled.rows:
+            self.table.spilled.positions_of(keys)
 
     def load(self, keys: Longs) -> None:
         """The row that a kernel missed, and those that it may ask for next. `keys` are the coming ids."""
@@ -90,7 +97,8 @@ class WaitingStore(Saved):
                 wanted.append(spilled.next_labelled(table.unswept, ahead))
             elif table.unscored_on_disk:
                 wanted.append(spilled.next_waiting(table.unscored_on_disk, ahead))
-            if self._load(np.unique(np.concatenate(wanted)), needed=ahead == 1):
+            positions = np.sort(np.concatenate(wanted), kind="stable")
+            if self._load(positions[np.diff(positions, prepend=-1) > 0], needed=ahead == 1):
                 return
 
     def portions(self) -> Iterator[tuple[int, int]]:
