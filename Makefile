@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Tests and benchmarks call `streamnb` as a user does.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: help demo test lint soak bench broker
+.PHONY: help demo test lint soak bounds bench broker
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-8s %s\n", $$1, $$2}' Makefile
@@ -22,8 +22,12 @@ lint: $(VENV)/.dev ## Check style, types and layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-soak: $(VENV)/.dev $(VENV)/.soak ## Run the long fault, fuzz and endurance tests
+soak: $(VENV)/.dev $(VENV)/.soak bounds ## Run the long fault, fuzz and endurance tests
 	$(BIN)/pytest -m soak $(ARGS)
+
+# An index out of range corrupts memory in silence unless the kernels are compiled to check.
+bounds: ## Run the kernels' tests again, with every index checked
+	NUMBA_BOUNDSCHECK=1 $(MAKE) test ARGS="tests/core tests/models tests/engine tests/formats"
 
 bench: $(VENV)/.dev $(VENV)/.bench ## Print the benchmark tables; ARGS goes to the benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -41,6 +45,10 @@ $(VENV)/.base: pyproject.toml | $(BIN)/pip
 	$(INSTALL) .
 	@touch $@
 
-$(VENV)/.dev $(VENV)/.soak $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/pip
+$(VENV)/.dev $(VENV)/.soak $(VENV)/.# An index out of range corrupts memory in silence unless the kernels are compiled to check.
+bounds: ## Run the kernels' tests again, with every index checked
+	NUMBA_BOUNDSCHECK=1 $(MAKE) test ARGS="tests/core tests/models tests/engine tests/formats"
+
+bench: $(VENV)/.%: pyproject.toml | $(BIN)/pip
 	$(INSTALL) '.[$*]'
 	@touch $@ $(VENV)/.base
