@@ -82,14 +82,14 @@ def writer_for(job: Job, scored: bool = False) -> Writer:
 
 
 def _has_scores(job: Job, config: EngineConfig, progress: Progress) -> bool:
-    """Whether CSV gets a `score` column. A saved `--positive` changes no file that has been begun."""
+    """Whether CSV gets a `score` column. A saved `--positive` adds none to a file that has been begun."""
     begun = os.path.realpath(job.output) in progress.position(OUTPUT).get("files", {})
     if begun and job.engine.positive is None and _is_file(job.output):
         with contextlib.suppress(OSError), open(job.output, "rb") as file:
             start = file.read(len(CsvWriter(scored=True).header))
             for scored in (False, True):
                 if start.startswith(CsvWriter(scored).header):
-                    return scored
+                    return scored and config.positive is not None
     return config.positive is not None
 
 

@@ -111,6 +111,11 @@ def resume_warnings(asked: EngineConfig, saved: dict[str, Any]) -> list[str]:
             f"the saved --threshold was for {saved['positive']!r}, so the likeliest class is predicted:"
             f" give --threshold to flag {config.positive!r}"
         )
+    if not config.learn and config.default_label is None and saved["default_label"] is not None:
+        warnings.append(
+            "under --no-learn only the rows that get a label are scored, so scores from reports alone mean"
+            " little: give --label-wait and --default-label to score the silent rows too"
+        )
     return warnings
 
 

@@ -59,8 +59,10 @@ class SegmentFolder(SegmentFiles):
         """Bring these over from another folder. Raises `LostSegmentError` or OSError."""
         for name in names:
             original = source.source_of(name)
+            # The user may have moved the folder.
+            original = original if os.path.exists(original) else self.file(name)
             if not os.path.exists(original):
-                raise _lost(original, "it is missing")
+                raise _lost(source.source_of(name), "it is missing")
             if os.path.exists(self.file(name)) and os.path.samefile(original, self.file(name)):
                 self._in_use.append(name)
                 continue

@@ -14,6 +14,7 @@ from streamnb.daemon.saved_engine import Recovery, read_state
 from streamnb.engine.config import EngineConfig
 from streamnb.engine.saved_settings import SETTINGS
 from streamnb.storage.folder import last_save
+from streamnb.storage.spill_places import ScratchSegments
 from tests.daemon.jobs import csv_rows, run_job, write_csv
 from tests.engine.streams import answers, answers_of, new_engine, resumed
 from tests.frozen.folders import HERE
@@ -88,7 +89,11 @@ def test_a_csv_file_that_is_begun_keeps_its_columns(tmp_path, first, then):
     with pytest.raises(UsageError, match="would change the columns"):
         run_job(rows, output=output, state=state, replay=True, engine={"positive": then})
     Classifier.load(state, positive=then).save(state)
-    run_job(rows, output=output, state=state, replay=True)
+    if first:
+        # Without a positive class, every further score would be zero.
+        with pytest.raises(UsageError, match="would change the columns"):
+            run_job(rows, output=output, state=state, replay=True)
+    run_job(rows, output=output, state=state, replay=True, engine={"positive": first})
     lines = output.read_text().splitlines()
     assert (len(lines), {line.count(",") for line in lines}) == (61, {3 if first else 2})
 
@@ -97,7 +102,7 @@ def test_the_journal_of_the_first_release_is_redone_with_them_but_saves_neither(
     state = shutil.copytree(HERE / "format-1" / "journal-of-json" / "state", tmp_path / "state")
     with last_save(state) as save:
         save.snapshot.read(PROGRESS)["config"].update(positive="high", threshold=0.0)
-        recovery = Recovery(save)
+        recovery = Recovery(save, ScratchSegments())
         *_, (last, _) = recovery.redo()
         assert {answer.prediction for answer in answers_of(last.step)} == {"high"}
         assert saved_flags(recovery.snapshot()) == (None, None)

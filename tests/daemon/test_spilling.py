@@ -76,6 +76,11 @@ def test_rows_follow_the_spill_folder_and_a_copy_leaves_the_original_whole(tmp_p
     assert not segments_under(half_done)
 
 
+def test_a_spill_folder_can_be_moved_by_hand(tmp_path, source, half_done):
+    run_job(source, state=half_done, stop="2600", spill=tmp_path / "spill")
+    check_rest(tmp_path, source, half_done, spill=(tmp_path / "spill").rename(tmp_path / "elsewhere"))
+
+
 def test_python_carries_the_rows_to_another_folder(tmp_path, source, half_done):
     streamnb.Classifier.load(half_done).save(tmp_path / "copy")
     shutil.rmtree(half_done)

@@ -40,6 +40,13 @@ def test_a_stray_first_record_is_outvoted(days):
     assert counts.stray_times == 1
 
 
+def test_a_large_stream_needs_a_longer_burst():
+    rows, burst = 100_000, range(90_000, 91_200)
+    engine = fraud_engine()
+    answers(engine, [{"id": row, "at": START + 10 * row + 365 * DAY * (row in burst)} for row in range(rows)])
+    assert (engine.stats().counts.learned, engine.stats().counts.stray_times) == (0, len(burst))
+
+
 def test_rows_do_not_stay_stuck_behind_a_burst_that_was_believed():
     engine = fraud_engine()
     answers(engine, merged(restamped(lambda row, at: at + 240 * DAY * (row < 60)), REPORTS))

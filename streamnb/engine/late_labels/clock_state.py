@@ -8,11 +8,11 @@ from streamnb.core.sections import Array, Axis, List, Section
 from streamnb.core.state import Floats2, Longs2, State
 from streamnb.engine.late_labels.wait_starts import WaitStarts
 
-# So many records settle any doubt.
-MOST_WITNESSES = 1_000
+# So many records settle any doubt: one for so many rows that wait, within these bounds.
+ROWS_PER_WITNESS, ENOUGH_WITNESSES, MOST_WITNESSES = 64, 1_000, 8_192
 # Further partitions share the last one's clock.
 _MOST_PARTITIONS = 1_024
-_PARTITIONS = Axis("partitions")
+_PARTITIONS, _DOUBTS = Axis("partitions"), Axis("doubts")
 
 # A partition's times: its clock, the lowest of those doubted ahead, the highest of those doubted behind.
 TIME, LOWEST_AHEAD, HIGHEST_BEHIND = range(3)
@@ -57,8 +57,8 @@ class EventClock(State):
         prefixes=List(_PARTITIONS),
         times=Array(np.float64, _PARTITIONS, 3),
         counts=Array(np.int64, _PARTITIONS, 6),
-        doubted_times=Array(np.float64, _PARTITIONS, MOST_WITNESSES),
-        doubted_tickets=Array(np.int64, _PARTITIONS, MOST_WITNESSES),
+        doubted_times=Array(np.float64, _PARTITIONS, _DOUBTS),
+        doubted_tickets=Array(np.int64, _PARTITIONS, _DOUBTS),
         busy_others=int,
         others_now=float,
         others_latest=float,
@@ -68,8 +68,15 @@ class EventClock(State):
         self.wait, self.now, self.latest, self.starts = wait, math.nan, math.nan, WaitStarts()
         self.prefixes: list[str] = []
         self.times, self.counts = np.zeros((0, 3)), np.zeros((0, 6), np.int64)
-        self.doubted_times = np.zeros((0, MOST_WITNESSES))
-        self.doubted_tickets = np.zeros((0, MOST_WITNESSES), np.int64)
+        self.doubted_times = np.zeros((0, ENOUGH_WITNESSES))
+        self.doubted_tickets = np.zeros((0, ENOUGH_WITNESSES), np.int64)
+
+    def make_room(self, rows: int) -> None:
+        """For the doubts that may arise while up to so many rows wait."""
+        room = self.doubted_times.shape[1]
+        if room < min(rows // ROWS_PER_WITNESS, MOST_WITNESSES):
+            for name in ("doubted_times", "doubted_tickets"):
+                setattr(self, name, np.pad(getattr(self, name), ((0, 0), (0, MOST_WITNESSES - room))))
 
     def listen_to(self, id_prefix: str) -> None:
         """The next records are from the partition that has this prefix."""

@@ -11,11 +11,13 @@ from streamnb.core.kernel import inner
 from streamnb.engine.late_labels.clock_state import (
     AHEAD,
     BEHIND,
+    ENOUGH_WITNESSES,
     HEARD_AT,
     HIGHEST_BEHIND,
     LOWEST_AHEAD,
     MOST_WITNESSES,
     RECORDS,
+    ROWS_PER_WITNESS,
     SINCE_LEAP,
     TIME,
     TURN,
@@ -39,7 +41,8 @@ def _witnesses(clock: EventClock, step: float, rows: int) -> int:
         return 1
     waits = rows * (1.0 if step >= clock.wait else step / clock.wait) / (clock.busy_others + 1)
     least = 2 if step > clock.wait + _FAR_SECONDS else 1
-    return max(least, min(int(waits / _WAITS_PER_WITNESS), MOST_WITNESSES))
+    most = min(max(rows // ROWS_PER_WITNESS, ENOUGH_WITNESSES), MOST_WITNESSES)
+    return max(least, min(int(waits / _WAITS_PER_WITNESS), most))
 
 
 @inner

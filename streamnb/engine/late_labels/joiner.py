@@ -126,6 +126,7 @@ class Joiner(Saved):
             self.join.times = np.zeros(1) if labels_only else self._event_times(batch)
             if not labels_only:
                 self.join.clock.listen_to(batch.id_prefix)
+                self.join.clock.make_room(self.join.waiting.rows + batch.rows)
 
     def steps(self, batch: Batch, start: int, stop: int, serve: bool) -> Iterable[Span]:
         """The steps for some rows whose roles are read, in portions. Carry out each before the next."""
@@ -237,7 +238,7 @@ class Joiner(Saved):
         size = f"{join.most_rows:,} rows or {join.most_bytes >> 20} MiB"
         if not waiting.matured:
             raise UsageError(f"--delay {join.delay} holds more than the pending store does ({size})")
-        cause = store.failure or f"--spill-limit {store.limit / 2**20:g}MiB is reached"
+        cause = store.failure or f"--spill-limit ({store.limit:,} bytes) is reached"
         if self._config.wait is not None and self._config.learn:
             thin_sample(join, store)
             outcome = "only a hash sample of the ids waits and is learned"

@@ -23,6 +23,8 @@ _USUAL_TAIL = 0.25
 _BEGUN = 1.125
 # So many reports give a first rate, so many due ones a good one, and the rate fades only past so many.
 _FEW, _ENOUGH, _MANY = 8, 32, 512
+# The pace of the flow is taken over about so many gaps.
+_PACE_GAPS = 16
 # A reported row vouches for a little more than its usual share of silent ones, to allow for chance.
 _VOUCHES = 1.1
 
@@ -49,6 +51,9 @@ class Silence(State):
     # The two longest of late. The second is the usual one, which a single outage does not change.
     longest_gap: float
     usual_gap: float
+    # Of the latest gaps. A fall shows here a whole wait before it does in the due rows.
+    lately_expected: float
+    lately_heard: float
 
     phase: int
     seen_live: bool  # reports were timely when they last stopped
@@ -67,7 +72,7 @@ class Silence(State):
         **dict.fromkeys(("reports", "timely", "heard", "phase", "owed_before", "suspect_before"), int),
         **dict.fromkeys(("rate", "rows", "due_rows", "due_reports", "time", "elapsed", "gap_start"), float),
         **dict.fromkeys(("expected", "shortfall", "longest_gap", "usual_gap", "resumed_at"), float),
-        **dict.fromkeys(("catch_up_until", "owed", "credit"), float),
+        **dict.fromkeys(("catch_up_until", "owed", "credit", "lately_expected", "lately_heard"), float),
         seen_live=bool,
         holds_all=bool,
         alarm=bool,
@@ -105,6 +110,9 @@ def _end_gap(silence: Silence, waiting: int, next_ticket: int) -> None:
         silence.owed = surely - silence.heard
         # Among reports that are read ahead, an outage thins out those of the rows after the gap too.
         silence.owed_before = next_ticket + (0 if silence.seen_live else waiting // 2)
+    else:
+        silence.lately_expected += (silence.expected - silence.lately_expected) / _PACE_GAPS
+        silence.lately_heard += (silence.heard - silence.lately_heard) / _PACE_GAPS
     fade = 0.5 ** (gap / (2.0 if silence.usual_gap < 1 else 16 * silence.usual_gap))
     longest, usual = silence.longest_gap * fade, silence.usual_gap * fade
     # Within the first wait, one file of reports shows how often they come.
@@ -150,7 +158,8 @@ def notice_stop(silence: Silence, waiting: int) -> bool:
     """Returns whether the alarm has just gone off."""
     if silence.phase != STOPPED and silence.shortfall >= _MISSING and silence.due_rows:
         gap = silence.elapsed - silence.gap_start
-        if gap > max(_SHORTEST_STOP, 2 * silence.usual_gap):
+        missing = silence.expected * silence.lately_heard >= _MISSING * silence.lately_expected
+        if missing and gap > max(_SHORTEST_STOP, 2 * silence.usual_gap):
             _end_catch_up(silence)
             silence.phase, silence.seen_live = STOPPED, 2 * silence.timely >= _ENOUGH
             # A model that has hardly begun may as well learn the rows that have their reports.

@@ -19,7 +19,7 @@ def _silence() -> dict[str, Any]:
     whole = "reports timely heard phase owed_before suspect_before"
     real = (
         "rate rows due_rows due_reports time elapsed gap_start expected shortfall longest_gap usual_gap"
-        " resumed_at catch_up_until owed credit"
+        " resumed_at catch_up_until owed credit lately_expected lately_heard"
     )
     flags = dict.fromkeys(("seen_live", "holds_all", "alarm"), False)
     return dict.fromkeys(whole.split(), 0) | dict.fromkeys(real.split(), 0.0) | flags
