@@ -42,6 +42,22 @@ def _count_below(context: Any, builder: Any, signature: Any, arguments: Any) -> 
     return builder.zext(builder.ctpop(below), index.type)
 
 
+def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array, whole = context.make_array(signature.args[0])(context, builder, arguments[0]), ir.IntType(32)
+    address = builder.bitcast(builder.gep(array.data, [arguments[1]]), cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, whole, whole, whole])
+    # To read, into every level of the cache, as data.
+    builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
+        [address, whole(0), whole(3), whole(1)],
+    )
+    return context.get_dummy_value()
+
+
+# Takes an array and an index, which may be out of range, and starts to fetch that element from memory.
+prefetch: Callable[[Any, int], None] = intrinsic(
+    lambda _, array, index: (types.none(array, types.intp), _prefetch)
+)
 # Takes doubles, an index and a number: how many of the `COMPARED` doubles from there on are below it.
 count_below: Callable[[Any, int, float], int] = intrinsic(
     lambda _, array, index, number: (types.int64(array, types.intp, types.float64), _count_below)

@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamnb.core.intrinsics import prefetch
 from streamnb.core.kernel import inner, kernel
 from streamnb.core.sections import Array, At, Axis, Fields, Length, UpTo
 from streamnb.core.state import Ints, Ints2, Longs, State
 
 NO_KEY = 0
+# How many keys ahead each further link of a chain is fetched.
+_LEAD = 3
 
 
 class UsedPart:
@@ -93,6 +96,18 @@ def find(index: KeyIndex, key: int) -> int:
         limit = order
         entry = index.older[entry] - 1
     return -1
+
+
+@inner
+def expect_keys(index: KeyIndex, keys: Longs, place: int) -> None:
+    """Call at each of the keys in turn. Random keys would otherwise spend most of their time on memory."""
+    if place + 3 * _LEAD < len(keys):
+        prefetch(index.newest, _bucket(index, keys[place + 3 * _LEAD]))
+        first = index.newest[_bucket(index, keys[place + 2 * _LEAD])] - 1
+        second = index.older[max(index.newest[_bucket(index, keys[place + _LEAD])] - 1, 0)] - 1
+        for entry in (first, second):
+            prefetch(index.keys, entry)
+            prefetch(index.older, entry)
 
 
 @inner

@@ -1,7 +1,7 @@
 """The kernels that turn records into steps."""
 
 from streamnb.core.kernel import inner, kernel
-from streamnb.core.key_index import NO_KEY
+from streamnb.core.key_index import NO_KEY, expect_keys
 from streamnb.engine.late_labels.deadlines import (
     label_for_silence,
     note_first_label,
@@ -76,6 +76,7 @@ def pass_through(join: Join, steps: Steps, start: int, stop: int, serve: bool) -
     roles, counters = join.roles, join.counters
     for row in range(start, stop):
         if serve and roles.supervised and roles.id_key[row] != NO_KEY:
+            expect_keys(join.ids.finished, roles.id_key, row)
             if label_or_row(join.id_use, row, -1, 0) != ROW:
                 return row
             note_row(join.id_use, row, -1, 0, join.frozen.active)
@@ -99,6 +100,7 @@ def pass_through(join: Join, steps: Steps, start: int, stop: int, serve: bool) -
 def _release(join: Join, entry: int) -> bool:
     """End a wait: learn the row if it has a label or there is a default. False if there is no room."""
     waiting, counters = join.waiting, join.counters
+    expect_keys(join.ids.finished, waiting.index.keys, entry)
     ticket = ticket_of(waiting, entry)
     label = label_at_release(join, ticket, label_of(waiting, entry))
     if label != VOID and join.frozen.active:
@@ -145,6 +147,8 @@ def _predict(join: Join, row: int, earlier: int, features: int, may_wait: bool) 
     frozen, slot = join.frozen.active, int(roles.label[row])
     known = needs_only_prediction(join, key, earlier, features)
     if key != NO_KEY and not known:
+        expect_keys(join.ids.finished, roles.id_key, row)
+        expect_keys(waiting.index, roles.id_key, row)
         note_row(join.id_use, row, earlier, features, frozen)
     if known or not may_wait:
         left_out = not known and (defaults or (key != NO_KEY and slot == NO_LABEL))
