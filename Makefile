@@ -45,10 +45,6 @@ $(VENV)/.base: pyproject.toml | $(BIN)/pip
 	$(INSTALL) .
 	@touch $@
 
-$(VENV)/.dev $(VENV)/.soak $(VENV)/.# An index out of range corrupts memory in silence unless the kernels are compiled to check.
-bounds: ## Run the kernels' tests again, with every index checked
-	NUMBA_BOUNDSCHECK=1 $(MAKE) test ARGS="tests/core tests/models tests/engine tests/formats"
-
-bench: $(VENV)/.%: pyproject.toml | $(BIN)/pip
+$(VENV)/.dev $(VENV)/.soak $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/pip
 	$(INSTALL) '.[$*]'
 	@touch $@ $(VENV)/.base
