@@ -25,6 +25,8 @@ FORMAT = 2
 _MAGIC = b"streamnb"
 _HEAD = struct.Struct("<8sIQ")
 _LENGTH = struct.Struct("<Q")
+# Small pieces fit the gaps that others have left in the heap.
+_PIECE_BYTES = 1 << 18
 
 # A snapshot that no longer shares anything with its owner.
 Frozen = list[NDArray[np.uint8]]
@@ -37,6 +39,11 @@ class DamagedStateError(StreamnbError):
 def encode_snapshot(snapshot: Snapshot) -> bytes:
     """It copies no array, so the snapshot's owner must stand still until it returns."""
     return pack(_parts(snapshot))
+
+
+def encode_in_pieces(snapshot: Snapshot) -> list[bytes]:
+    """As `encode_snapshot`, without the time and memory that joining them takes."""
+    return _pieces(_parts(snapshot))
 
 
 def freeze(snapshot: Snapshot) -> Frozen:
@@ -61,9 +68,14 @@ def _parts(snapshot: Snapshot) -> list[NDArray[np.uint8]]:
 
 
 def pack(frozen: Frozen) -> bytes:
+    return b"".join(_pieces(frozen))
+
+
+def _pieces(frozen: Frozen) -> list[bytes]:
     compressor = zstandard.ZstdCompressor(level=-1).compressobj()
-    body = [*(compressor.compress(part.data) for part in frozen), compressor.flush()]
-    return b"".join((_HEAD.pack(_MAGIC, FORMAT, _checksum(FORMAT, body)), *body))
+    slices = (part[at : at + _PIECE_BYTES] for part in frozen for at in range(0, len(part), _PIECE_BYTES))
+    body = [*(compressor.compress(each.data) for each in slices), compressor.flush()]
+    return [_HEAD.pack(_MAGIC, FORMAT, _checksum(FORMAT, body)), *body]
 
 
 def _checksum(version: int, body: Iterable[bytes | memoryview]) -> int:

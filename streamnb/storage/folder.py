@@ -139,13 +139,13 @@ class StateFolder:
             append_entry(self._journal, entry)
         self._journalled_bytes += len(entry.payload)
 
-    def write(self, number: int, encoded: bytes) -> None:
+    def write(self, number: int, *pieces: bytes) -> None:
         """Save atomically, then delete what is older than the save before."""
         unfinished = self.path / _UNFINISHED
         with explained(self._failure):
             try:
                 with unfinished.open("wb") as file:
-                    file.write(encoded)
+                    file.writelines(pieces)
                     file.flush()
                     os.fsync(file.fileno())
                 unfinished.replace(self.path / f"snapshot-{number:010}")
@@ -156,7 +156,7 @@ class StateFolder:
             for (_, older), path in reversed(_list(self.path).items()):
                 if older < self.last_good:
                     path.unlink()
-        self.last_good, self._snapshot_bytes = number, len(encoded)
+        self.last_good, self._snapshot_bytes = number, sum(map(len, pieces))
 
     def _close_journal(self) -> None:
         if self._journal is not None:

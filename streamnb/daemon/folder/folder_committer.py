@@ -20,7 +20,7 @@ from streamnb.daemon.reporter import Reporter
 from streamnb.daemon.saved_engine import with_segments_path
 from streamnb.daemon.wiring import Connections
 from streamnb.engine.late_labels.spilled_rows import segment_names
-from streamnb.storage.codec import encode_snapshot
+from streamnb.storage.codec import encode_in_pieces
 from streamnb.storage.folder import StateFolder
 from streamnb.storage.spill_places import SavedSegments
 from streamnb.telemetry.monitor import Monitor
@@ -105,7 +105,9 @@ class FolderCommitter:
             number, encoded = await self._thread.run(self._encode, folder)
         return functools.partial(self._write_snapshot, folder, number, encoded, last)
 
-    async def _write_snapshot(self, folder: StateFolder, number: int, encoded: bytes, last: bool) -> None:
+    async def _write_snapshot(
+        self, folder: StateFolder, number: int, encoded: list[bytes], last: bool
+    ) -> None:
         with self._monitor.busy("saving"):
             # 5. The output must reach the disk before the snapshot that counts on it.
             await self._connections.flush()
@@ -137,16 +139,16 @@ class FolderCommitter:
         await self._saver.wait()
         self._saver.close()
 
-    def _encode(self, folder: StateFolder) -> tuple[int, bytes]:
+    def _encode(self, folder: StateFolder) -> tuple[int, list[bytes]]:
         assert self._segments is not None
         snapshot = with_segments_path(self._progress.added_to(self._engine.snapshot()), self._segments)
         self._segments.begin_save(segment_names(snapshot))
-        return folder.next_number(), encode_snapshot(snapshot)
+        return folder.next_number(), encode_in_pieces(snapshot)
 
-    def _write(self, folder: StateFolder, number: int, encoded: bytes) -> None:
+    def _write(self, folder: StateFolder, number: int, encoded: list[bytes]) -> None:
         assert self._segments is not None
         self._segments.sync()
-        folder.write(number, encoded)
+        folder.write(number, *encoded)
         self._segments.end_save()
 
     async def _write_rejects(self, step: StagedLines) -> None:

@@ -52,6 +52,7 @@ class WaitingStore(Saved):
         self.failure: str | None = None
         self._most = config.pending_rows, config.pending_bytes
         self._segment_bytes = min(config.pending_bytes // _SPILLING_PARTS, self.limit // _LEAST_SEGMENTS)
+        self._oldest = 0  # at the last load
         self.table.unswept = -1
         self._set_spilling(False)
 
@@ -87,10 +88,15 @@ class WaitingStore(Saved):
     def load(self, keys: Longs) -> None:
         """The row that a kernel missed, and those that it may ask for next. `keys` are the coming ids."""
         table, spilled = self.table, self.table.spilled
+        # While few rows leave, few of the oldest are worth reading again with each label.
+        leaving = (
+            LOADED_ROWS if table.missed == spilled.oldest else 2 * abs(spilled.oldest - self._oldest) + 1
+        )
+        self._oldest = spilled.oldest
         for ahead in _LOOK_AHEAD:
             wanted = [
                 np.array([table.missed]),
-                spilled.next_waiting(spilled.oldest, ahead),
+                spilled.next_waiting(spilled.oldest, min(ahead, leaving)),
                 spilled.positions_of(keys[:ahead]),
             ]
             if table.unswept >= 0:
