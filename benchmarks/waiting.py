@@ -12,6 +12,7 @@ import polars as pl
 
 from benchmarks.harness import Bench
 from benchmarks.process import STREAMNB, Usage, attempt
+from streamnb.core import limits
 
 WAITING_ROWS = 10_000_000
 _SHORT_WAIT = 10_000
@@ -31,6 +32,9 @@ def run(bench: Bench) -> None:
     # A fifth more than one wait holds, so that for a while rows both come and go at the full size.
     rows = wait * 6 // 5
     streams = {each: write_payments(bench.work, rows, each) for each in (bench.rows(_SHORT_WAIT), wait)}
+    # A kernel that is compiled on the way would count as time and memory.
+    for model, few in (("nb", 2 * limits.PENDING_ROWS), ("blend", 2 * _SHORT_WAIT)):
+        _replay(bench, write_payments(bench.work, few, few), few, model)
     for model in ("nb", "blend"):
         short, long = (_replay(bench, path, each, model) for each, path in streams.items())
         for each, (usage, counts, disk, pause) in zip(streams, (short, long), strict=True):

@@ -1,6 +1,5 @@
 """numba's compiler, spared the time and memory that kernels do not need."""
 
-import ctypes
 import gc
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +9,8 @@ from llvmlite.binding.newpassmanagers import NewPassManager
 from numba import types
 from numba.core import codegen, compiler, compiler_machinery, lowering, typed_passes
 from numba.core.registry import CPUDispatcher
+
+from streamnb.core.heap import trim_heap
 
 # Without numba's runtime there is no reference counting, which would dominate the work on a row.
 _OPTIONS = {"nopython": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -82,13 +83,6 @@ class _Compiler(compiler.Compiler):  # type: ignore[misc]
         return [pipeline]
 
 
-def _release_memory() -> None:
-    """glibc keeps what the compiler has freed, where the other threads cannot use it."""
-    gc.collect(1)
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
-
-
 class KernelDispatcher(CPUDispatcher):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function, targetoptions={**_OPTIONS, "nogil": True}, pipeline_class=_Compiler)
@@ -102,7 +96,8 @@ class KernelDispatcher(CPUDispatcher):  # type: ignore[misc]
             return super().compile(signature)
         finally:
             if self._cache_misses.total() > compiled:
-                _release_memory()
+                gc.collect(1)
+                trim_heap()
             if collecting:
                 gc.enable()
 

@@ -8,6 +8,7 @@ from typing import Generic
 
 from streamnb.connectors.base import Source
 from streamnb.connectors.delivery import Delivery
+from streamnb.core.heap import trim_heap
 from streamnb.daemon.loop.committer import Committer, LoadedEngine, Staged, Unsaved, WriteSnapshot
 from streamnb.daemon.loop.last_records import LastRecords
 from streamnb.daemon.loop.merge import Merge
@@ -148,6 +149,9 @@ class Loop(Generic[Staged]):
         return steps
 
     async def _take_snapshot(self, last: bool) -> WriteSnapshot | None:
+        # A snapshot is when memory peaks.
+        if self._committer.keeps_state:
+            await asyncio.to_thread(trim_heap)
         async with self._engine_lock:
             if self._stepping is not None and self._stepping.done():
                 self._stepping.result()  # a step that failed may have left the engine half changed
