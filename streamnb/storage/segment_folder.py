@@ -62,7 +62,7 @@ class SegmentFolder(SegmentFiles):
             # The user may have moved the folder.
             original = original if os.path.exists(original) else self.file(name)
             if not os.path.exists(original):
-                raise _lost(source.source_of(name), "it is missing")
+                raise _lost(source.source_of(name), "it is missing; if it was moved, give --spill")
             if os.path.exists(self.file(name)) and os.path.samefile(original, self.file(name)):
                 self._in_use.append(name)
                 continue

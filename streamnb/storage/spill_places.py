@@ -61,17 +61,16 @@ class SavedSegments(SegmentFolder):
                 for path in (*new, str(self.path), str(self.path.parent)):
                     _sync(path)
         self._synced = names
+        # The snapshot may need the room that moved rows had. A copy of a state leaves the original's alone.
+        if self._were != self.path and self._were == self._folder_under(self._were.parent):
+            shutil.rmtree(self._were, ignore_errors=True)
+            self._were = self.path
 
     def end_save(self) -> None:
         """Call once the snapshot is written."""
-        second = _SAVE_BEFORE in self._held
         self.hold(_SAVE_BEFORE, self._held.get(_LAST_SAVE, ()))
         self.hold(_LAST_SAVE, self._held[_SAVING])
         self.delete_unneeded()
-        # A copy of a state must leave the original's folder alone.
-        if second and self._were != self.path and self._were == self._folder_under(self._were.parent):
-            shutil.rmtree(self._were, ignore_errors=True)
-            self._were = self.path
 
     def _folder_under(self, root: Path) -> Path:
         own = f"streamnb-{xxhash.xxh3_64_hexdigest(os.fsencode(self._state))}"
