@@ -72,9 +72,6 @@ spec:
             - {name: tls, mountPath: /etc/streamnb-tls, readOnly: true}
             - {name: spill, mountPath: /spill}
       volumes:
-        # A working copy of the rows that wait for a label. Allow twice --spill-limit for each shard.
-        - name: spill
-          emptyDir: {sizeLimit: 16Gi}
         - name: config
           configMap:
             name: streamnb
@@ -84,3 +81,6 @@ spec:
             secretName: streamnb-kafka-tls
             optional: true
             defaultMode: 0440
+        # A working copy of the rows that wait for a label. Allow twice --spill-limit for each shard.
+        - name: spill
+          emptyDir: {sizeLimit: 16Gi}
